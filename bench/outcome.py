@@ -1,0 +1,15 @@
+"""What one run yields: a figure, or the reason that there is none."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Outcome:
+    value: float | None = None
+    note: str = ""
+    at_least: bool = False  # The run was cut off at `value`.
+    failed: bool = False
+
+
+class NoFigureError(Exception):
+    """The contender has no figure on this row, for a reason that another run would not change."""

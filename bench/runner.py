@@ -1,0 +1,53 @@
+"""One run: a fresh Redis, a scratch folder, and the trial in the contender's own interpreter."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from bench.contenders import Contender
+from bench.environments import interpreter_for
+from bench.outcome import Outcome
+from bench.processes import REPOSITORY, STATE_DIRECTORY
+from bench.redis_server import private_redis
+from bench.rows import Row
+
+
+def run_once(row: Row, contender: Contender, fill_limit_seconds: float) -> Outcome:
+    scenario = replace(
+        row.scenario,
+        adapter=contender.adapter,
+        variant=contender.variant,
+        fill_limit_seconds=fill_limit_seconds,
+    )
+    if row.rival_backlog and contender.role != "ours":
+        scenario = replace(scenario, backlog=row.rival_backlog)
+    # The developer's own settings must not replace the defaults.
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("WORKQUEUE_")}
+    scratch = Path(tempfile.mkdtemp(prefix=f"workqueue-bench-{row.name}-{contender.name}-"))
+    try:
+        with private_redis(scratch) as url:
+            trial = subprocess.run(
+                [interpreter_for(contender), "-m", "bench.trial"],
+                cwd=scratch,
+                env={
+                    **inherited,
+                    **scenario.to_environment(),
+                    "REDIS_URL": url,
+                    "PYTHONPATH": str(REPOSITORY),
+                },
+                capture_output=True,
+                text=True,
+                check=False,
+            )
+        if trial.returncode == 0:
+            return Outcome(**json.loads(trial.stdout.splitlines()[-1]))
+        kept = STATE_DIRECTORY / "failures" / f"{row.name}-{contender.name}"
+        shutil.copytree(scratch, kept, dirs_exist_ok=True)
+        (kept / "trial.log").write_text(trial.stderr)
+        return Outcome(note=f"failed, see {kept.relative_to(REPOSITORY)}", failed=True)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

@@ -1,0 +1,47 @@
+"""What one run asks of a contender. It reaches the trial and its worker through the environment."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+Measure = Literal[
+    "drain", "enqueue", "enqueue_bulk", "pick_up", "mixed", "round_trip", "recovery", "http"
+]
+Handler = Literal["noop", "result", "flaky", "io", "cpu", "timed"]
+
+_VARIABLE = "BENCH_SCENARIO"
+
+
+@dataclass(frozen=True)
+class Scenario:
+    measure: Measure
+    handler: Handler = "noop"
+    payload_bytes: int = 100
+    backlog: int = 0
+    delayed: bool = False
+    warm_up_seconds: float = 0.2
+    seconds: float = 1.0
+    concurrency: int | None = None  # None leaves the choice to the adapter.
+    child_processes: int | None = None
+    queues: tuple[str, ...] = ()
+    http_batch: int | None = None
+    fill_limit_seconds: float = 0.0
+    adapter: str = ""
+    variant: str = ""
+
+    @property
+    def keeps_results(self) -> bool:
+        return self.handler == "result"
+
+    @property
+    def retries(self) -> int:
+        """Enough that no task fails for good, however the failures fall."""
+        return 20 if self.handler == "flaky" else 0
+
+    def to_environment(self) -> dict[str, str]:
+        return {_VARIABLE: json.dumps(asdict(self))}
+
+    @classmethod
+    def from_environment(cls) -> "Scenario":
+        return cls(**json.loads(os.environ[_VARIABLE]))

@@ -1,0 +1,76 @@
+"""The order of a row's runs, arranged to keep the whole race short."""
+
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from bench import results
+from bench.contenders import CONTENDERS
+from bench.outcome import Outcome
+from bench.report import figure
+from bench.rows import Row
+from bench.runner import run_once
+
+FAR_BEHIND = 1.5
+_STAGGER_SECONDS = 0.7
+
+
+@dataclass
+class Heat:
+    """The runs of some contenders on one row. They replace those contenders' saved runs."""
+
+    row: Row
+    names: list[str]
+    runs: int
+    thorough: bool
+    fill_limit_seconds: float
+    outcomes: dict[str, list[Outcome]] = field(default_factory=dict)
+
+    def run(self) -> None:
+        if self.row.scenario.measure == "recovery":
+            self._run_side_by_side()
+            return
+        # In turns, so that a slow spell on the machine falls on everyone alike.
+        for turn in range(self.runs):
+            for name in self.names:
+                if turn == 0 or self._needs_another_run(name):
+                    self._record(name, self._run_once(name))
+
+    @property
+    def failed(self) -> bool:
+        return any(each.failed for outcomes in self.outcomes.values() for each in outcomes)
+
+    def _run_side_by_side(self) -> None:
+        """Recovery is idle waiting, so only the start-ups need to be kept apart."""
+        entries = [name for name in self.names for _ in range(self.runs)]
+        with ThreadPoolExecutor(len(entries)) as pool:
+            futures = []
+            for name in entries:
+                futures.append(pool.submit(self._run_once, name))
+                time.sleep(_STAGGER_SECONDS)
+            for name, future in zip(entries, futures, strict=True):
+                self._record(name, future.result())
+
+    def _run_once(self, name: str) -> Outcome:
+        return run_once(self.row, CONTENDERS[name], self.fill_limit_seconds)
+
+    def _needs_another_run(self, name: str) -> bool:
+        [result] = results.load(self.row, [name])
+        if not result.values:
+            return result.outcomes[-1].failed
+        if self.thorough or result.contender.role != "peer" or len(result.values) > 1:
+            return True
+        # A crash-safe leader, since only such a peer can be the reference of every goal.
+        leaders = [
+            each
+            for each in results.ranked(self.row, self.row.entrants)
+            if each.contender.role == "peer" and each.contender.crash_safe
+        ]
+        return not leaders or results.times_better(self.row, leaders[0], result) < FAR_BEHIND
+
+    def _record(self, name: str, outcome: Outcome) -> None:
+        self.outcomes.setdefault(name, []).append(outcome)
+        results.save(self.row, name, self.outcomes[name])
+        text = figure(self.row, results.Result(CONTENDERS[name], [outcome]))
+        print(f"{time.strftime('%X')}  {self.row.name:<13}{name:<24}{text}", file=sys.stderr)

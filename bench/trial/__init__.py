@@ -1,0 +1,1 @@
+"""One run, inside the contender's own environment, where only `redis` can be counted on."""

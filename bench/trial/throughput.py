@@ -1,0 +1,99 @@
+"""The measures in tasks per second: draining a backlog, and enqueueing from Python."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Awaitable, Callable
+
+from bench.adapters import DELAY_SECONDS, SCENARIO, Adapter
+from bench.outcome import NoFigureError, Outcome
+from bench.processes import wait_until
+from bench.trial import handlers, payloads, replay
+
+_BULK_SIZE = 1_000
+_PROMOTION_LIMIT_SECONDS = 10
+
+_Reading = tuple[float, int]  # A time, and how many tasks had finished by then.
+
+
+async def drain(adapter: Adapter) -> Outcome:
+    await _fill(adapter)
+    with adapter.worker():
+        _await_first_success()
+        start = time.perf_counter(), 0
+        if SCENARIO.warm_up_seconds:
+            warm = _watch(adapter, start, SCENARIO.warm_up_seconds)
+            # Too little left to time means that the warm-up was the run.
+            if warm[1] > SCENARIO.backlog / 2:
+                return _rate(start, _watch(adapter, warm, SCENARIO.seconds))
+            start = warm
+        return _rate(start, _watch(adapter, start, SCENARIO.seconds))
+
+
+async def enqueue(adapter: Adapter) -> Outcome:
+    tasks = itertools.cycle(payloads.sample(SCENARIO.payload_bytes))
+    return Outcome(await _calls_per_second(lambda: adapter.enqueue(next(tasks))))
+
+
+async def enqueue_bulk(adapter: Adapter) -> Outcome:
+    bulk = _bulk(_BULK_SIZE)
+    return Outcome(len(bulk) * await _calls_per_second(lambda: adapter.enqueue_many(bulk)))
+
+
+def _bulk(count: int) -> list[payloads.Data]:
+    return list(itertools.islice(itertools.cycle(payloads.sample(SCENARIO.payload_bytes)), count))
+
+
+async def _calls_per_second(call: Callable[[], Awaitable[object]]) -> float:
+    await call()  # Opens connections and loads scripts.
+    calls, started = 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - started) < SCENARIO.seconds:
+        await call()
+        calls += 1
+    return calls / elapsed
+
+
+async def _fill(adapter: Adapter) -> None:
+    if adapter.fills_in_bulk:
+        bulk = _bulk(min(_BULK_SIZE, 3_000_000 // SCENARIO.payload_bytes))
+        for filled in range(0, SCENARIO.backlog, len(bulk)):
+            await adapter.enqueue_many(bulk[: SCENARIO.backlog - filled])
+    else:
+        sample = payloads.sample(SCENARIO.payload_bytes)
+        await replay.fill(adapter, sample, SCENARIO.backlog, SCENARIO.fill_limit_seconds)
+    if SCENARIO.delayed:
+        await asyncio.sleep(DELAY_SECONDS)
+
+
+def _await_first_success() -> None:
+    limit = _PROMOTION_LIMIT_SECONDS if SCENARIO.delayed else 30
+    try:
+        wait_until(handlers.successes, "the first task", timeout=limit, interval=0.0005)
+    except TimeoutError:
+        if SCENARIO.delayed:
+            raise NoFigureError(f"no task ran within {limit} s") from None
+        raise
+
+
+def _watch(adapter: Adapter, start: _Reading, seconds: float) -> _Reading:
+    """The time and the finished count after `seconds`, or as soon as the backlog is gone.
+
+    Redis is asked only a few times: each pause is half of the time that seems to be left.
+    """
+    started, finished_at_start = start
+    pause = 0.002
+    while True:
+        time.sleep(pause)
+        finished = adapter.finished()
+        now = time.perf_counter()
+        elapsed, progress = now - started, finished - finished_at_start
+        if finished >= SCENARIO.backlog or (elapsed >= seconds and progress > 0):
+            return now, finished
+        if elapsed > seconds + 30:
+            raise TimeoutError("handlers ran, but Redis shows no task as finished")
+        to_empty = (SCENARIO.backlog - finished) * elapsed / max(progress, 1)
+        pause = max(0.001, min(to_empty / 2, elapsed, seconds - elapsed))
+
+
+def _rate(start: _Reading, end: _Reading) -> Outcome:
+    return Outcome((end[1] - start[1]) / (end[0] - start[0]))
