@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+OUTCOME_FILE = "outcome.json"  # In the run's scratch folder.
+
 
 @dataclass(frozen=True)
 class Outcome:

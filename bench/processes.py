@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -12,6 +13,12 @@ from pathlib import Path
 REPOSITORY = Path(__file__).resolve().parent.parent
 STATE_DIRECTORY = REPOSITORY / ".bench"
 LOOPBACK = "127.0.0.1"
+
+
+def exit_on_signals() -> None:
+    """Leave by an exception, so that every `running` block still ends its process."""
+    for ending in (signal.SIGALRM, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda number, _: sys.exit(signal.strsignal(number)))
 
 
 def free_port() -> int:

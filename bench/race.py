@@ -12,6 +12,7 @@ from pathlib import Path
 from bench import chart, report, results
 from bench.contenders import CONTENDERS
 from bench.environments import interpreter_for
+from bench.processes import exit_on_signals
 from bench.rows import ROWS
 from bench.schedule import FAR_BEHIND, Heat
 
@@ -62,6 +63,7 @@ def plan_heats(arguments: argparse.Namespace) -> list[Heat]:
 
 def main() -> int:
     arguments = parse_arguments()
+    exit_on_signals()
     heats = plan_heats(arguments) if arguments.runs > 0 else []
     # Install first, so that no run shares the machine with an installation.
     for name in sorted({name for heat in heats for name in heat.names}):

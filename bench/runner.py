@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench.contenders import Contender
 from bench.environments import interpreter_for
-from bench.outcome import Outcome
+from bench.outcome import OUTCOME_FILE, Outcome
 from bench.processes import REPOSITORY, STATE_DIRECTORY
 from bench.redis_server import private_redis
 from bench.rows import Row
@@ -30,24 +30,23 @@ def run_once(row: Row, contender: Contender, fill_limit_seconds: float) -> Outco
     scratch = Path(tempfile.mkdtemp(prefix=f"workqueue-bench-{row.name}-{contender.name}-"))
     try:
         with private_redis(scratch) as url:
-            trial = subprocess.run(
-                [interpreter_for(contender), "-m", "bench.trial"],
-                cwd=scratch,
-                env={
-                    **inherited,
-                    **scenario.to_environment(),
-                    "REDIS_URL": url,
-                    "PYTHONPATH": str(REPOSITORY),
-                },
-                capture_output=True,
-                text=True,
-                check=False,
-            )
-        if trial.returncode == 0:
-            return Outcome(**json.loads(trial.stdout.splitlines()[-1]))
+            given = {**scenario.to_environment(), "REDIS_URL": url, "PYTHONPATH": str(REPOSITORY)}
+            succeeded = _run_trial(interpreter_for(contender), scratch, inherited | given)
+        if succeeded:
+            return Outcome(**json.loads((scratch / OUTCOME_FILE).read_text()))
         kept = STATE_DIRECTORY / "failures" / f"{row.name}-{contender.name}"
         shutil.copytree(scratch, kept, dirs_exist_ok=True)
-        (kept / "trial.log").write_text(trial.stderr)
         return Outcome(note=f"failed, see {kept.relative_to(REPOSITORY)}", failed=True)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _run_trial(python: Path, scratch: Path, environment: dict[str, str]) -> bool:
+    with (scratch / "trial.log").open("wb") as log:
+        command = [str(python), "-m", "bench.trial"]
+        trial = subprocess.Popen(command, cwd=scratch, env=environment, stdout=log, stderr=log)
+    try:
+        return trial.wait() == 0
+    finally:
+        trial.terminate()  # Not kill: an interrupted trial still has its workers to end.
+        trial.wait()

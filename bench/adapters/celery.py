@@ -1,12 +1,12 @@
 """Celery: `acks_late`; the solo pool, or threads with a prefetch multiplier of 100 where the row
 names a concurrency; no gossip, mingle, heartbeat or logging; results only where the row needs
-them; `group` in bulk. Finished: handled, acknowledged and gone from Redis.
+them; one held producer in bulk. Finished: handled, acknowledged and gone from Redis.
 """
 
 from collections.abc import Sequence
 from typing import Any
 
-from celery import Celery, group
+from celery import Celery
 
 from bench.adapters import DELAY, REDIS, REDIS_URL, RESULT_TIMEOUT_SECONDS, SCENARIO, Adapter
 from bench.trial import handlers
@@ -34,7 +34,9 @@ class CeleryAdapter(Adapter):
         return job.apply_async((data,), countdown=DELAY)
 
     async def enqueue_many(self, bulk: Sequence[Data]) -> None:
-        group(job.s(data) for data in bulk).apply_async()
+        with app.producer_or_acquire() as producer:
+            for data in bulk:
+                job.apply_async((data,), producer=producer)
 
     async def call(self, data: Data) -> Any:
         return job.delay(data).get(timeout=RESULT_TIMEOUT_SECONDS)

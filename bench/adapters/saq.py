@@ -1,5 +1,6 @@
 """SAQ: concurrency 20 unless the row names one; no logging; finished jobs kept only where the row
-needs results; 50 calls in flight in bulk. Finished: gone from its `incomplete` set.
+needs results, which are polled every 0.5 ms; 50 calls in flight in bulk.
+Finished: gone from its `incomplete` set.
 """
 
 import logging
@@ -51,7 +52,7 @@ class SaqAdapter(AsyncAdapter):
         return await queue.enqueue("job", data=data, scheduled=due, **OPTIONS)
 
     async def call(self, data: Data) -> Any:
-        return await queue.apply("job", timeout=RESULT_TIMEOUT_SECONDS, data=data)
+        return await queue.apply("job", RESULT_TIMEOUT_SECONDS, poll_interval=0.0005, data=data)
 
     def finished(self) -> int:
         return SCENARIO.backlog - int(REDIS.zcard(queue.namespace("incomplete")))

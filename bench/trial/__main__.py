@@ -1,17 +1,18 @@
-"""Measure the scenario given in the environment, and print the outcome as JSON."""
+"""Measure the scenario given in the environment, and save the outcome as JSON."""
 
 import asyncio
 import importlib
 import json
 import signal
-import sys
 from dataclasses import asdict
+from pathlib import Path
 
 from bench.adapters import SCENARIO, Adapter
-from bench.outcome import NoFigureError, Outcome
+from bench.outcome import OUTCOME_FILE, NoFigureError, Outcome
+from bench.processes import exit_on_signals
 from bench.trial import http, latency, throughput
 
-_DEADLINE_SECONDS = 300
+_DEADLINE_SECONDS = 180
 _MEASURES = {
     "drain": throughput.drain,
     "enqueue": throughput.enqueue,
@@ -33,14 +34,13 @@ async def measure(adapter: Adapter) -> Outcome:
 
 
 def main() -> None:
-    # Leaving by an exception ends the workers too.
-    for ending in (signal.SIGALRM, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, lambda number, _: sys.exit(signal.strsignal(number)))
+    exit_on_signals()
     signal.alarm(_DEADLINE_SECONDS + int(SCENARIO.fill_limit_seconds))
     adapter = importlib.import_module(f"bench.adapters.{SCENARIO.adapter}").ADAPTER
     loop = adapter.new_event_loop()
     asyncio.set_event_loop(loop)
-    print(json.dumps(asdict(loop.run_until_complete(measure(adapter)))))
+    outcome = loop.run_until_complete(measure(adapter))
+    Path(OUTCOME_FILE).write_text(json.dumps(asdict(outcome)))
 
 
 main()

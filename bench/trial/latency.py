@@ -102,6 +102,8 @@ async def _short_waits(adapter: Adapter, burst_size: int, *, with_long_tasks: bo
                 await adapter.enqueue(handlers.timed_task(_LONG_SECONDS))
             await send_short(burst_size)
             bursts += 1
-            await asyncio.sleep(rng.uniform(0.015, 0.035))  # Uneven, to keep out of step with pollers.
+            await asyncio.sleep(
+                rng.uniform(0.015, 0.035)
+            )  # Uneven, to keep out of step with pollers.
         wait_until(all_started, "the short tasks")
     return handlers.waits()[_WARM_UP_TASKS:]

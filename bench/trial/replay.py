@@ -23,6 +23,8 @@ from bench.trial.payloads import Data
 
 _UUID = re.compile(rb"(?<![0-9a-f])[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}(?![0-9a-f])")
 _STAMP_DIGITS = 6
+# Some clients also listen, on another connection. That enqueues nothing and would block the copies.
+_LISTENING = re.compile(rb"\*\d+\r\n\$\d+\r\n(?:(?:UN)?SUBSCRIBE|XREAD)\r\n")
 
 
 async def fill(adapter: Adapter, sample: Sequence[Data], count: int, limit: float) -> None:
@@ -50,7 +52,9 @@ def _recording() -> Iterator[bytearray]:
 
     def recorder(send: Any) -> Any:
         def record_and_send(connection: Any, command: Any, *args: Any, **kwargs: Any) -> Any:
-            sent.extend(command if isinstance(command, bytes) else b"".join(command))
+            packed = command if isinstance(command, bytes) else b"".join(command)
+            if not _LISTENING.match(packed):
+                sent.extend(packed)
             return send(connection, command, *args, **kwargs)
 
         return record_and_send
@@ -81,7 +85,7 @@ def _split_at_task_ids(commands: bytes, tasks: int) -> list[bytes]:
 def _send_copies(pieces: list[bytes], copies: int, limit: float) -> None:
     address = urlsplit(REDIS_URL)
     started = time.monotonic()
-    with socket.create_connection((address.hostname, address.port or 0)) as connection:
+    with socket.create_connection((address.hostname, address.port or 0), timeout=30) as connection:
         connection.sendall(b"CLIENT REPLY OFF\r\n")
         for copy in range(copies):
             connection.sendall((b"%0*x" % (_STAMP_DIGITS, copy)).join(pieces))

@@ -18,6 +18,8 @@ _Reading = tuple[float, int]  # A time, and how many tasks had finished by then.
 
 async def drain(adapter: Adapter) -> Outcome:
     await _fill(adapter)
+    if miscount := adapter.finished():
+        raise RuntimeError(f"{miscount} tasks count as finished before the worker has started")
     with adapter.worker():
         _await_first_success()
         start = time.perf_counter(), 0
