@@ -12,7 +12,9 @@ from bench.processes import LOOPBACK, free_port, is_listening, running, wait_unt
 
 @cache
 def server_executable() -> Path:
-    return Path(shutil.which("valkey-server") or shutil.which("redis-server") or "")
+    if found := shutil.which("valkey-server") or shutil.which("redis-server"):
+        return Path(found)
+    raise SystemExit("The race needs valkey-server or redis-server on PATH.")
 
 
 def server_version() -> str:

@@ -66,7 +66,7 @@ ROWS = {
     row.name: row
     for row in (
         Row(
-            "drain", "Drain no-op tasks", _DRAIN, _DRAIN_GOALS, _EVERY_HANDLER, rival_backlog=15_000
+            "drain", "Drain no-op tasks", _DRAIN, _DRAIN_GOALS, _EVERY_HANDLER, rival_backlog=20_000
         ),
         Row(
             "backlog-1k",

@@ -72,5 +72,6 @@ class Heat:
     def _record(self, name: str, outcome: Outcome) -> None:
         self.outcomes.setdefault(name, []).append(outcome)
         results.save(self.row, name, self.outcomes[name])
-        text = figure(self.row, results.Result(CONTENDERS[name], [outcome]))
+        [result] = results.load(self.row, [name])
+        text = figure(self.row, result)
         print(f"{time.strftime('%X')}  {self.row.name:<13}{name:<24}{text}", file=sys.stderr)

@@ -1,6 +1,6 @@
-"""Dramatiq: 1 process, 8 threads; a prefetch of 1,000 on drains; a worker timeout of 10 ms in
-place of 1,000, which shortens its polling; no logging; results only where the row needs them.
-Finished: acknowledged and gone from Redis.
+"""Dramatiq: 1 process, 4 threads unless the row names a concurrency; a prefetch of 1,000 on
+drains; on latency rows a worker timeout of 10 ms in place of 1,000, which shortens its polling; no
+logging; results only where the row needs them. Finished: acknowledged and gone from Redis.
 """
 
 import logging
@@ -36,7 +36,7 @@ def job(data: Data) -> Data | None:
 
 
 class DramatiqAdapter(Adapter):
-    worker_arguments = ("dramatiq", __name__, "--processes", "1", "--threads", str(concurrency(8)))
+    worker_arguments = ("dramatiq", __name__, "--processes", "1", "--threads", str(concurrency(4)))
 
     def __init__(self) -> None:
         if SCENARIO.measure == "drain":

@@ -1,4 +1,4 @@
-"""Huey: 1 thread unless the row names a concurrency; no logging; results, with `notify_result`,
+"""Huey: 3 threads unless the row names a concurrency; no logging; results, with `notify_result`,
 only where the row needs them. By default it records nothing and loses a task in a crash; it also
 runs with `acks=True` where the reference must be crash-safe. Finished: handled and gone from Redis.
 """
@@ -37,7 +37,7 @@ def job(data: Data) -> Data | None:
 class HueyAdapter(Adapter):
     worker_arguments = (
         *("huey.bin.huey_consumer", f"{__name__}.huey", "--quiet", "--no-periodic"),
-        *("--workers", str(concurrency(1))),
+        *("--workers", str(concurrency(3))),
     )
 
     async def enqueue(self, data: Data) -> Any:

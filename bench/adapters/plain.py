@@ -1,10 +1,11 @@
-"""Plain loop: RPUSH of JSON (many values at once in bulk), and BLPOP on 1 thread unless the row
+"""Plain loop: RPUSH of JSON (many values at once in bulk), and BLPOP on 3 threads unless the row
 names a concurrency. It records nothing and loses a task in a crash. Finished: popped and handled.
 """
 
 import json
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 import redis
 
@@ -12,7 +13,7 @@ from bench.adapters import ROOMY_REDIS_URL, SCENARIO, Adapter, concurrency, unsu
 from bench.trial import handlers
 from bench.trial.payloads import Data
 
-client = redis.Redis.from_url(ROOMY_REDIS_URL, socket_timeout=None)
+client: Any = redis.Redis.from_url(ROOMY_REDIS_URL, socket_timeout=None)
 
 
 def encode(data: Data) -> str:
@@ -40,11 +41,11 @@ class PlainAdapter(Adapter):
         client.rpush("task_queue", *map(encode, bulk))
 
     def finished(self) -> int:
-        return handlers.successes()
+        return min(SCENARIO.backlog - int(client.llen("task_queue")), handlers.successes())
 
 
 ADAPTER = PlainAdapter()
 
 if __name__ == "__main__":
-    for _ in range(concurrency(1)):
+    for _ in range(concurrency(3)):
         threading.Thread(target=work).start()

@@ -23,6 +23,7 @@ from bench.trial.payloads import Data
 
 _UUID = re.compile(rb"(?<![0-9a-f])[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}(?![0-9a-f])")
 _STAMP_DIGITS = 6
+_FIRST_STAMP = 0xA00000  # Clear of the small numbers that end a virtual machine's version 1 UUIDs.
 # Some clients also listen, on another connection. That enqueues nothing and would block the copies.
 _LISTENING = re.compile(rb"\*\d+\r\n\$\d+\r\n(?:(?:UN)?SUBSCRIBE|XREAD)\r\n")
 
@@ -88,7 +89,7 @@ def _send_copies(pieces: list[bytes], copies: int, limit: float) -> None:
     with socket.create_connection((address.hostname, address.port or 0), timeout=30) as connection:
         connection.sendall(b"CLIENT REPLY OFF\r\n")
         for copy in range(copies):
-            connection.sendall((b"%0*x" % (_STAMP_DIGITS, copy)).join(pieces))
+            connection.sendall((b"%0*x" % (_STAMP_DIGITS, _FIRST_STAMP + copy)).join(pieces))
             elapsed = time.monotonic() - started
             if elapsed > 1 and elapsed * copies / (copy + 1) > limit:
                 raise NoFigureError(f"skipped: filling would take over {limit:g} s")
