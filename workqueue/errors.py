@@ -1,0 +1,115 @@
+"""Every error that WorkQueue raises, and the two that handlers raise to steer a retry."""
+
+import math
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Self
+
+
+class WorkQueueError(Exception):
+    """The root of WorkQueue's errors. `code` is the stable name that the HTTP API gives."""
+
+    code = "error"
+
+
+class InvalidInput(WorkQueueError, ValueError):
+    """A task, schedule, limit or query that cannot be accepted. Nothing was changed."""
+
+    code = "invalid"
+
+    def at(self, index: int) -> Self:
+        """The same error, naming the task's place in a batch."""
+        return type(self)(f"tasks[{index}]: {self}")
+
+
+class TooLarge(InvalidInput):
+    code = "too_large"
+
+
+class SetupError(WorkQueueError):
+    """A setting, a target or a server that the program cannot start with."""
+
+    code = "bad_setup"
+
+
+class NotFound(WorkQueueError, LookupError):
+    code = "not_found"
+
+
+class TaskNotFound(NotFound):
+    def __init__(self, task_id: str) -> None:
+        super().__init__(task_id)
+        self.task_id = task_id
+
+    def __str__(self) -> str:
+        return f"no task has the id {self.task_id!r}: it never existed or is no longer kept"
+
+
+class Conflict(WorkQueueError):
+    """The request does not fit the present state of things."""
+
+    code = "conflict"
+
+
+class RedisUnavailable(WorkQueueError):
+    """Redis cannot be reached or cannot serve. `ids` names tasks that may exist all the same."""
+
+    code = "redis_unavailable"
+    may_have_run = False
+    ids: Sequence[str] = ()
+
+
+class RedisFull(RedisUnavailable):
+    code = "redis_full"
+
+
+class LoginRefused(RedisUnavailable):
+    pass
+
+
+class NotReplicated(RedisUnavailable):
+    code = "not_replicated"
+
+
+class TaskFailed(WorkQueueError):
+    """A task failed for good, somewhere else. `traceback` is the remote one."""
+
+    code = "task_failed"
+
+    def __init__(self, error: str, traceback: str | None = None) -> None:
+        super().__init__(error, traceback)
+        self.error = error
+        self.traceback = traceback
+
+    def __str__(self) -> str:
+        return f"{self.error}\n\n{self.traceback}" if self.traceback else self.error
+
+
+class TaskCanceled(TaskFailed):
+    code = "task_canceled"
+
+
+class SkipRetry(WorkQueueError):
+    """Raise this in a handler to fail the task for good, whatever retries it has left."""
+
+
+class Retry(WorkQueueError):
+    """Raise this in a handler to run again after `delay` seconds, or the usual backoff.
+
+    With `count=False` the attempt uses up no retry.
+    """
+
+    def __init__(
+        self,
+        message: str = "the handler asked for a retry",
+        *,
+        delay: float | timedelta | None = None,
+        count: bool = True,
+    ) -> None:
+        super().__init__(message)
+        if isinstance(delay, timedelta):
+            delay = delay.total_seconds()
+        self.delay = None if delay is None else float(delay)
+        self.count = count
+        if self.delay is not None and not math.isfinite(self.delay):
+            raise InvalidInput(f"delay must be a number of seconds, not {delay}")

@@ -1,0 +1,122 @@
+-- Making tasks: for enqueue, for bare entries and for schedules.
+-- A draft has id, queue and type, and may have retries, delay, run_at, unique, fingerprint (set
+-- when the caller chose the id) and depends_on.
+--! use dependencies
+
+local MOST_QUEUES = 1000
+
+local function unique_holder(digest)
+  local id = call('HGET', key.unique, digest)
+  local holder = id and load_task(id)
+  return holder and not ENDED[holder.state] and holder.id
+end
+
+local function queue_is_unused(queue)
+  local fields = {}
+  for i, state in ipairs({'scheduled', 'blocked', 'active', 'retry', 'completed', 'failed', 'canceled'}) do
+    fields[i] = state .. ':' .. queue
+  end
+  for _, count in ipairs(call('HMGET', key.meta, unpack(fields))) do
+    if count then return false end
+  end
+  return call('EXISTS', queue_key(queue), family.parked .. queue) == 0
+end
+
+local function forget_unused_queues()
+  for _, queue in ipairs(call('SMEMBERS', key.queues)) do
+    if queue_is_unused(queue) then
+      call('SREM', key.queues, queue)
+      call('DEL', family.bell .. queue)
+      call('HDEL', key.meta, 'taken:' .. queue, 'total-completed:' .. queue,
+        'total-failed:' .. queue, 'total-canceled:' .. queue)
+    end
+  end
+end
+
+local function has_room_for_queues(drafts)
+  local queues = {}
+  for _, draft in ipairs(drafts) do queues[draft.queue] = true end
+  local function fits()
+    local added = 0
+    for queue in pairs(queues) do added = added + 1 - call('SISMEMBER', key.queues, queue) end
+    return added == 0 or call('SCARD', key.queues) + added <= MOST_QUEUES
+  end
+  if fits() then return true end
+  forget_unused_queues()
+  return fits()
+end
+
+-- Writes no task. Marks each draft that stands for an existing task with `same_as`, and returns
+-- the first reason to refuse them all, if there is one.
+local function check_drafts(drafts)
+  local ids, by_id, unique_ids = {}, {}, {}
+  for i, draft in ipairs(drafts) do ids[i] = draft.id end
+  for i, existing in ipairs(load_tasks(ids)) do
+    local draft = drafts[i]
+    local twin = by_id[draft.id]
+    if twin then
+      if twin.fingerprint ~= draft.fingerprint then return {cause = 'conflict', index = i - 1} end
+      draft.same_as = twin.same_as or twin.id
+    elseif existing then
+      local known = existing.extra.fingerprint
+      if draft.fingerprint and known ~= draft.fingerprint and (known or body_of(existing) ~= draft.body) then
+        return {cause = 'conflict', index = i - 1}
+      end
+      draft.same_as = draft.id
+    elseif draft.unique then
+      draft.same_as = unique_ids[draft.unique] or unique_holder(draft.unique) or nil
+      unique_ids[draft.unique] = draft.same_as or draft.id
+    end
+    draft.rank, by_id[draft.id] = i, twin or draft
+  end
+  for i, draft in ipairs(drafts) do
+    if draft.depends_on and not draft.same_as then
+      for position, parent in ipairs(load_tasks(draft.depends_on)) do
+        local id = draft.depends_on[position]
+        if by_id[id] and by_id[id].rank < i then
+          draft.depends_on[position] = by_id[id].same_as or id
+        elseif not parent then
+          return {cause = 'unknown_parent', index = i - 1, parent = id}
+        end
+      end
+    end
+  end
+  if not has_room_for_queues(drafts) then return {cause = 'too_many_queues', index = 0} end
+end
+
+local function new_task(draft)
+  local task = {
+    id = draft.id, state = 'new', stamp = '-', queue = draft.queue, type = draft.type,
+    retries = draft.retries or '-', size = #draft.body, created = NOW_TEXT, worker = '-',
+    token = '-', started = '-', ended = '-', extra = NO_EXTRA, body = draft.body,
+    position = draft.position,
+  }
+  loaded[task.id] = task
+  later('HSET', key.bodies, task.id, task.body)
+  if draft.run_at or draft.delay then set_extra(task, 'due', draft.run_at or due_after(draft.delay)) end
+  if draft.fingerprint then set_extra(task, 'fingerprint', draft.fingerprint) end
+  if draft.unique then
+    set_extra(task, 'unique', draft.unique)
+    call('HSET', key.unique, draft.unique, task.id)
+  end
+  return task
+end
+
+-- The drafts must have passed check_drafts, and parents must come before their dependents.
+local function create_tasks(drafts)
+  local last_queue
+  for _, draft in ipairs(drafts) do
+    if not draft.same_as then
+      if draft.queue ~= last_queue then
+        last_queue = draft.queue
+        later('SADD', key.queues, last_queue)
+      end
+      local task = new_task(draft)
+      if draft.depends_on then
+        link_parents(task, load_tasks(draft.depends_on))
+      else
+        push_when_due(task, 'scheduled')
+      end
+    end
+  end
+end

@@ -1,0 +1,72 @@
+-- A queue is a plain list of task JSON. An entry that WorkQueue made opens with the id and stamp
+-- of its record. Removing one from the middle would scan the list, so it is marked stale instead.
+--! use records
+
+local STAMPED = '^{"id":"([^"]+)","stamp":(%d+),'
+local READ_CHUNK = 32   -- entries can be 1 MiB each
+
+local function entry_for(task)
+  local extra = task.extra
+  local retries = extra.left or task.retries
+  local head = '{"id":"' .. task.id .. '","stamp":' .. task.stamp ..
+    (retries == '-' and ',"retries":0,"inherit":true,' or ',"retries":' .. retries .. ',')
+  if extra ~= NO_EXTRA then
+    for _, name in ipairs({'attempts', 'retried', 'crashes', 'parents'}) do
+      if extra[name] then head = head .. '"' .. name .. '":' .. extra[name] .. ',' end
+    end
+  end
+  return head .. string.sub(body_of(task), 2)
+end
+
+-- Reads a few entries from position `from`, and with each what it stands for: its task, 'stale',
+-- or 'bare' for one that came from another client (or has lost its record).
+local function read_entries(queue, from, wanted)
+  local entries = call('LRANGE', queue_key(queue), from, from + math.min(wanted, READ_CHUNK) - 1)
+  local ids, stamps = {}, {}
+  for i = 1, #entries do
+    local id, stamp = string.match(entries[i], STAMPED)
+    ids[i], stamps[i] = id or '', stamp or ''
+    bytes_handled = bytes_handled + #entries[i]
+  end
+  local meanings = load_tasks(ids)
+  for i = 1, #entries do
+    local task = meanings[i]
+    if not (task and task.stamp == stamps[i] and task.state == 'pending' and not task.extra.lane) then
+      local is_stale = ids[i] ~= '' and
+        call('SISMEMBER', family.stale .. queue, ids[i] .. ' ' .. stamps[i]) == 1
+      meanings[i] = is_stale and 'stale' or 'bare'
+    end
+  end
+  return entries, meanings
+end
+
+-- Calls visit(entry, meaning, position) on up to `most` entries, until it returns true.
+local function walk_entries(queue, from, most, visit)
+  local position = from
+  while position < from + most and not step_is_full() do
+    local entries, meanings = read_entries(queue, position, from + most - position)
+    if #entries == 0 then return end
+    for i = 1, #entries do
+      if visit(entries[i], meanings[i], position) then return end
+      position = position + 1
+    end
+  end
+end
+
+local function forget_stale(queue, entry)
+  local id, stamp = string.match(entry, STAMPED)
+  later('SREM', family.stale .. queue, id .. ' ' .. stamp)
+end
+
+-- `taken` lets a listing keep its place in a list whose head moves.
+local function drop_head(queue, count)
+  if count > 0 then
+    call('LTRIM', queue_key(queue), count, -1)
+    tally('taken', queue, count)
+  end
+end
+
+local function waiting_in(queue)
+  local listed = call('LLEN', queue_key(queue)) - call('SCARD', family.stale .. queue)
+  return math.max(listed, 0) + call('ZCARD', family.parked .. queue)
+end

@@ -1,0 +1,63 @@
+-- Fleet-wide limits. A limit has a name and any of `starts` per `window` ms, `max_running` and
+-- `key`. It is counted in a bucket, one for each value of the key, which also names its lane.
+--! use records
+
+-- A task starts up to this long after its claim, and the rate must hold between real starts.
+local START_SLACK = 50
+
+local limit_by_type = {}
+
+-- `declared` is the limit in the claiming worker's code. An operator's takes its place.
+local function limit_on(task_type, declared)
+  local limit = limit_by_type[task_type]
+  if limit == nil then
+    local name = declared and declared.name or task_type
+    local overrides = call('HMGET', key.limits, name, task_type)
+    local override = overrides[1] or overrides[2]
+    limit = override and cjson.decode(override) or declared or false
+    if limit then limit.name = name end
+    limit_by_type[task_type] = limit
+  end
+  return limit
+end
+
+local function key_value(task, argument)
+  local body = body_of(task)
+  local readable, decoded = pcall(cjson.decode, body)
+  local value = readable and decoded.payload[argument]
+  if type(value) == 'number' and math.abs(value) >= 2 ^ 53 then
+    -- cjson has rounded it, and neighbouring ids must not share a bucket.
+    for literal in string.gmatch(body, '"' .. string.gsub(argument, '%p', '%%%0') .. '":(%-?%d+)') do
+      if tonumber(literal) == value then return literal end
+    end
+  end
+  if type(value) == 'number' then return string.format('%.17g', value) end
+  if type(value) == 'table' then return cjson.encode(value) end
+  return (type(value) == 'string' or value == true) and tostring(value) or ''
+end
+
+local function bucket_of(task, limit)
+  local value = limit.key and ':' .. string.sub(redis.sha1hex(key_value(task, limit.key)), 1, 20)
+  return 'limit:' .. limit.name .. (value or '')
+end
+
+-- When the bucket may next admit a task: nil for now, 'inf' for when a slot is freed.
+local function limit_opens_at(bucket, limit)
+  if limit.max_running and tonumber(call('HGET', key.running, bucket) or 0) >= limit.max_running then
+    return 'inf'
+  end
+  local oldest = limit.starts and call('LINDEX', family.starts .. bucket, limit.starts - 1)
+  local opens = oldest and oldest + limit.window + START_SLACK
+  return opens and opens > NOW and digits(opens * 1000) or nil
+end
+
+local function charge_limit(task, bucket, limit)
+  call('HINCRBY', key.running, bucket, 1)
+  set_extra(task, 'slot', bucket)
+  if limit.starts then
+    local starts = family.starts .. bucket
+    call('LPUSH', starts, NOW_TEXT)
+    call('LTRIM', starts, 0, limit.starts - 1)
+    call('PEXPIRE', starts, limit.window + START_SLACK)
+  end
+end

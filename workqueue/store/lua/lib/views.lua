@@ -1,0 +1,66 @@
+-- Reading tasks whole.
+--! use dependencies liveness
+
+local function add_links(view, task, most)
+  local references = parents_of(task)
+  for i = #references, most + 1, -1 do references[i] = nil end
+  for i, reference in ipairs(references) do
+    view.parents = view.parents or {}
+    view.parents[i] = string.match(reference, '^[^@]+')
+  end
+  if task.state == 'blocked' then
+    for _, parent in ipairs(load_referenced(references)) do
+      if parent and parent.state == 'failed' then view.failed_parent = parent.id end
+    end
+  end
+  for i, edge in ipairs(edges_from(reference_to(task), math.min(most, 100))) do
+    view.dependents = view.dependents or {}
+    view.dependents[i] = child_on(edge)
+  end
+end
+
+local function served_queues()
+  local served = {}
+  for _, worker in ipairs(live_workers()) do
+    for _, queue in ipairs(cjson.decode(worker.profile).queues) do served[queue] = true end
+  end
+  return served
+end
+
+local function view_of(task)
+  local extra = task.extra
+  return {
+    id = task.id, state = task.state, queue = task.queue, worker = task.worker,
+    retries = tonumber(extra.left or task.retries), created = tonumber(task.created),
+    started = tonumber(task.started), ended = tonumber(task.ended), due = extra.due,
+    attempts = extra.attempts, cancel = extra.cancel, reason = extra.reason, lane = extra.lane,
+    waits = extra.waits,
+  }
+end
+
+-- Returns the fields `tasks` and `reached` (how many ids this step covered), and for each task
+-- its body, result, attempts and progress. It names up to `links` parents and dependents.
+local function describe(ids, links)
+  local views, blobs, reached, served = {}, {}, 0, nil
+  bytes_handled = 0
+  for _, task in ipairs(load_tasks(ids)) do
+    if step_is_full() then break end
+    reached = reached + 1
+    if task then
+      local view = view_of(task)
+      if task.state == 'pending' then
+        served = served or served_queues()
+        view.is_served = served[task.queue]
+        view.is_paused = call('SISMEMBER', key.paused, task.queue) == 1
+      end
+      add_links(view, task, links)
+      views[#views + 1] = view
+      blobs[#blobs + 1] = body_of(task)
+      for _, source in ipairs({key.results, key.attempts, key.progress}) do
+        local blob = call('HGET', source, task.id) or ''
+        blobs[#blobs + 1], bytes_handled = blob, bytes_handled + #blob
+      end
+    end
+  end
+  return {reached = reached, tasks = views}, blobs
+end

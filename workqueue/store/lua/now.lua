@@ -1,0 +1,4 @@
+-- Returns only what every script does: now.
+--! use base
+
+return reply({})

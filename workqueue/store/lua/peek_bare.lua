@@ -1,0 +1,9 @@
+-- Reads, without taking them, the entries near a queue's head that other clients pushed.
+-- Takes: queue. Returns: those entries.
+--! use entries
+
+local bare = {}
+walk_entries(input.queue, 0, STEP_TASKS, function(entry, meaning)
+  if meaning == 'bare' then bare[#bare + 1] = entry end
+end)
+return reply({}, bare)

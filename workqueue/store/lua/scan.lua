@@ -1,0 +1,98 @@
+-- Finds tasks in one section: a state's index, `active`, or a queue's `parked` or `listed` tasks.
+-- Takes: section, limit, most (to look at), and maybe queue, type, group, needles, after (the
+-- place that the last step returned), newest_first and ended_by.
+-- Returns: ids, bytes, scanned, and place unless the section has been read to its end.
+--! use entries
+
+local found, found_bytes, scanned, place, is_cut_short = {}, 0, 0, input.after, false
+
+-- A rough test, which the caller repeats on the payload and the error alone.
+local function mentions_needle(task)
+  local errors = task.extra.attempts and call('HGET', key.attempts, task.id) or ''
+  bytes_handled = bytes_handled + #errors
+  local text = string.lower(body_of(task) .. errors .. (task.extra.reason or ''))
+  for _, needle in ipairs(input.needles) do
+    if string.find(text, needle, 1, true) then return true end
+  end
+end
+
+-- Returns true when the step must end.
+local function consider(task, task_place)
+  scanned, place = scanned + 1, task_place
+  if type(task) == 'table' and (not input.queue or task.queue == input.queue) and
+     (not input.type or task.type == input.type) and (not input.needles or mentions_needle(task)) then
+    found[#found + 1] = task.id
+    found_bytes = found_bytes + task.size
+  end
+  is_cut_short = #found >= input.limit or scanned >= input.most or found_bytes >= STEP_BYTES or
+    step_is_full()
+  return is_cut_short
+end
+
+local function scan_list()
+  local taken = tonumber(call('HGET', key.meta, 'taken:' .. input.queue) or 0)
+  local from = place and math.max((tonumber(place) or 0) - taken + 1, 0) or 0
+  local length = call('LLEN', queue_key(input.queue))
+  if from >= length then return end
+  walk_entries(input.queue, from, input.most, function(_, meaning, position)
+    return consider(meaning, digits(taken + position))
+  end)
+  is_cut_short = from + scanned < length
+end
+
+local function scan_active()
+  local ids = {}
+  for _, worker in ipairs(call('ZRANGE', key.workers, 0, -1)) do
+    for _, id in ipairs(call('SMEMBERS', family.held .. worker)) do
+      if not place or id > place then ids[#ids + 1] = id end
+    end
+  end
+  table.sort(ids)
+  for i, id in ipairs(ids) do
+    if consider(load_task(id), id) then
+      is_cut_short = i < #ids
+      return
+    end
+  end
+end
+
+-- The last task seen may have left the index, so a marker is ranked in its place.
+local function rank_after_place(index)
+  local score, id = string.match(place or '', '^(%d+) (%S+)$')
+  if not score then return 0 end
+  local marker = id .. ' '
+  local still_there = tonumber(call('ZSCORE', index, id)) == tonumber(score)
+  write_even_if_full()
+  call('ZADD', index, score, marker)
+  local rank = call(input.newest_first and 'ZREVRANK' or 'ZRANK', index, marker)
+  call('ZREM', index, marker)
+  return rank + (input.newest_first and still_there and 1 or 0)
+end
+
+local function scan_index(index)
+  local rank = rank_after_place(index)
+  local size = input.ended_by and call('ZCOUNT', index, '-inf', input.ended_by) or call('ZCARD', index)
+  while rank < size do
+    local last = math.min(rank + math.max(input.limit, 100), size) - 1
+    local page, ids = call(input.newest_first and 'ZREVRANGE' or 'ZRANGE', index, rank, last, 'WITHSCORES'), {}
+    for i = 1, #page, 2 do ids[#ids + 1] = page[i] end
+    for i, task in ipairs(load_tasks(ids)) do
+      rank = rank + 1
+      if consider(task, digits(page[2 * i]) .. ' ' .. ids[i]) then
+        is_cut_short = rank < size
+        return
+      end
+    end
+  end
+end
+
+if input.section == 'listed' then
+  scan_list()
+elseif input.section == 'active' then
+  scan_active()
+elseif input.section == 'parked' then
+  scan_index(family.parked .. input.queue)
+else
+  scan_index(input.group and family.group .. input.group or key[input.section])
+end
+return reply({ids = found, bytes = found_bytes, scanned = scanned, place = is_cut_short and place or nil})

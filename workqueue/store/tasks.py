@@ -1,0 +1,229 @@
+"""Creating, reading and steering tasks."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+from msgspec.json import decode
+
+from workqueue.errors import Conflict, InvalidInput, NotReplicated, RedisUnavailable
+from workqueue.store.describing import decode_failed_attempts, describe_tasks, moment
+from workqueue.store.drafts import in_steps, parents_first
+from workqueue.store.link import Link
+from workqueue.store.wire import (
+    NewTask,
+    Refusal,
+    TaskRecord,
+    Wire,
+    type_from_token,
+    type_token,
+    without_none,
+)
+from workqueue.task import DEFAULT_QUEUE, MAX_PARENTS, STATES
+from workqueue.views import ActivityMinute, FailureGroup, FailureGroups, QueueStats, TaskInfo
+
+Verb = Literal["cancel", "retry", "delete"]
+MINUTE_MS = 60_000
+
+
+class Enqueued(NamedTuple):
+    ids: list[str]
+    created: int
+    first: TaskInfo | None = None
+
+
+class Scan(Wire):
+    scanned: int
+    bytes: int
+    ids: list[str] = []
+    place: str | None = None
+
+
+class _Existing(Wire):
+    index: int
+    id: str
+
+
+class _Tasks(Wire):
+    refusal: Refusal | None = None
+    existing: list[_Existing] = []
+    reached: int = 0
+    tasks: list[TaskRecord] = []
+
+
+_decode_tasks = msgspec.json.Decoder(_Tasks).decode
+
+
+def refusal_error(refusal: Refusal, task_id: str, place: str = "") -> Exception:
+    if refusal.cause == "conflict":
+        return Conflict(f"{place}a task with the id {task_id!r} exists, with other content")
+    if refusal.cause == "unknown_parent":
+        return InvalidInput(
+            f"{place}depends_on names {refusal.parent!r}, which is unknown or no longer kept"
+        )
+    return Conflict("there are 1,000 queues in use, which is the limit")
+
+
+def _needles(text: str) -> list[str]:
+    """The ways that stored JSON may spell the text. Lua can fold the case of ASCII only."""
+    cases = {text, text.lower(), text.upper(), text.title(), text.capitalize()}
+    escaped = {msgspec.json.encode(case).decode()[1:-1] for case in cases}
+    spellings = cases | escaped | {case.replace("/", "\\/") for case in escaped}
+    return list({spelling.encode().lower().decode() for spelling in spellings})
+
+
+class TaskStore:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def enqueue_one(self, task: NewTask, *, describe: bool = False) -> Enqueued:
+        return self._enqueue((task,), None, describe)
+
+    def enqueue(self, tasks: Sequence[NewTask], *, atomic: bool) -> Enqueued:
+        """Unless `atomic`, a long list is stored in several steps, each all or nothing."""
+        order: Sequence[int] = range(len(tasks))
+        if any(draft.depends_on for draft, _ in tasks):
+            order = parents_first(tasks)
+            tasks = [tasks[position] for position in order]
+        ids, done, created = [""] * len(tasks), 0, 0
+        for step in in_steps(tasks, atomic=atomic) if tasks else ():
+            positions = order[done : done + len(step)]
+            try:
+                enqueued = self._enqueue(step, positions, describe=False)
+            except RedisUnavailable as error:
+                error.ids = [*(draft.id for draft, _ in tasks[:done]), *error.ids]
+                raise
+            for position, task_id in zip(positions, enqueued.ids, strict=True):
+                ids[position] = task_id
+            done, created = done + len(step), created + enqueued.created
+        return Enqueued(ids, created)
+
+    def _enqueue(
+        self, tasks: Sequence[NewTask], positions: Sequence[int] | None, describe: bool
+    ) -> Enqueued:
+        drafts, bodies = zip(*tasks, strict=True)
+        ids = [draft.id for draft in drafts]
+        request: dict[str, Any] = {"drafts": drafts}
+        if describe:
+            request["describe"] = MAX_PARENTS
+        try:
+            fields, blobs = self._link.run("enqueue", request, bodies, replicate=True)
+        except RedisUnavailable as error:
+            if error.may_have_run or isinstance(error, NotReplicated):
+                subject = f"task {ids[0]}" if len(ids) == 1 else "the tasks"
+                error.args, error.ids = (f"{error}; {subject} may exist all the same",), ids
+            raise
+        reply = _decode_tasks(fields)
+        if reply.refusal:
+            index = reply.refusal.index
+            place = f"tasks[{positions[index]}]: " if positions else ""
+            raise refusal_error(reply.refusal, ids[index], place)
+        created = len(ids)
+        for existing in reply.existing:
+            # An id that was made here is found again only by a resend.
+            if drafts[existing.index].fingerprint or existing.id != ids[existing.index]:
+                created -= 1
+            ids[existing.index] = existing.id
+        return Enqueued(ids, created, *describe_tasks(reply.tasks, blobs))
+
+    def describe(self, ids: Sequence[str], *, links: int) -> list[TaskInfo]:
+        """The tasks that exist among `ids`, naming up to `links` parents of each."""
+        tasks: list[TaskInfo] = []
+        while ids:
+            fields, blobs = self._link.run("describe", {"ids": ids, "links": links})
+            reply = _decode_tasks(fields)
+            tasks += describe_tasks(reply.tasks, blobs)
+            ids = ids[reply.reached :]
+        return tasks
+
+    def scan(
+        self, section: str, *, task_type: str | None, text: str | None, **request: Any
+    ) -> Scan:
+        """One step of lua/scan.lua, which names the other inputs."""
+        request["needles"] = _needles(text) if text else None
+        token = None if task_type is None else type_token(task_type)
+        fields, _ = self._link.run("scan", without_none(section=section, type=token, **request))
+        return decode(fields, type=Scan)
+
+    def operate(self, verb: Verb, ids: Sequence[str], only_state: str | None = None) -> list[str]:
+        """Returns the script's answer for each id."""
+        answers: list[str] = []
+        while len(answers) < len(ids):
+            request = without_none(ids=ids[len(answers) :], only_state=only_state)
+            reply = decode(self._link.run(verb, request, resend=False)[0])
+            answers += reply["answers"]
+            while reply["has_chores"]:
+                reply = decode(self._link.run("settle", {})[0])
+        return answers
+
+    def parent_results(self, task_id: str, count: int) -> list[bytes]:
+        results: list[bytes] = []
+        while len(results) < count:
+            _, step = self._link.run("parent_results", {"id": task_id, "skip": len(results)})
+            if not step:
+                break
+            results += step
+        return results
+
+    def set_paused(self, queue: str, paused: bool) -> None:
+        self._link.run("pause", {"queue": queue, "paused": paused})
+
+    def queue_stats(self, always: Sequence[str], *, with_ages: bool) -> list[QueueStats]:
+        reply = decode(self._link.run("stats", {"queues": always, "with_ages": with_ages})[0])
+        return [
+            QueueStats(
+                name=queue["name"],
+                paused=queue.get("paused", False),
+                oldest_age=(
+                    max(reply["now"] - queue["oldest"], 0) / 1000 if "oldest" in queue else None
+                ),
+                total_done=queue["counts"]["total-completed"],
+                total_failed=queue["counts"]["total-failed"],
+                **{state: queue["counts"][state] for state in STATES},
+            )
+            for queue in reply.get("queues", ())
+        ]
+
+    def queues_with_pending(self) -> list[str]:
+        queues = self.queue_stats([DEFAULT_QUEUE], with_ages=False)
+        return sorted(queue.name for queue in queues if queue.pending)
+
+    def failure_groups(self, limit: int) -> FailureGroups:
+        reply = decode(self._link.run("failure_groups", {"limit": limit})[0])
+        groups = [
+            FailureGroup(
+                id=group["id"],
+                type=type_from_token(group["type"]),
+                error="".join(
+                    last.error for last in decode_failed_attempts(group["attempts"])[-1:]
+                ),
+                count=group["count"],
+                first_seen=moment(group["first"]),
+                last_seen=moment(group["last"]),
+                latest_id=group["latest"],
+            )
+            for group in reply.get("groups", ())
+        ]
+        return FailureGroups(groups=groups, total=reply["total"])
+
+    def activity(self, minutes: int) -> list[ActivityMinute]:
+        """Samples the depth, and returns the last `minutes` minutes, oldest first."""
+        fields, pairs = self._link.run("activity", {"read": minutes > 0})
+        figures = dict(zip(pairs[::2], map(int, pairs[1::2]), strict=True))
+        latest = decode(fields)["now"] // MINUTE_MS
+        return [
+            ActivityMinute(
+                at=moment(minute * MINUTE_MS),
+                completed=figures.get(b"%d completed" % minute, 0),
+                failed=figures.get(b"%d failed" % minute, 0),
+                depth=figures.get(b"%d depth" % minute),
+            )
+            for minute in range(latest - minutes + 1, latest + 1)
+        ]
+
+    def now(self) -> int:
+        """Redis's clock. It also shows that Redis answers, and that its data can be read."""
+        return int(decode(self._link.run("now", {})[0])["now"])
+
+    def skip_time(self, queues: Sequence[str]) -> bool:
+        return bool(decode(self._link.run("skip_time", {"queues": queues})[0])["skipped"])

@@ -1,0 +1,206 @@
+"""What passes between Python and the scripts. Times are Redis's, in epoch milliseconds."""
+
+from functools import lru_cache
+from typing import Any, Literal
+from urllib.parse import quote, unquote
+
+from msgspec import Raw, Struct
+
+from workqueue.task import State
+
+Pool = Literal["thread", "async", "process"]
+ANY_TYPE = "*"
+_EMPTY_TYPE = "%"
+
+
+@lru_cache(maxsize=1024)
+def type_token(task_type: str) -> str:
+    """A type as records and keys hold it: one word that cannot be mistaken for anything else."""
+    return quote(task_type, safe="", errors="replace") or _EMPTY_TYPE
+
+
+def type_from_token(token: str) -> str:
+    return "" if token == _EMPTY_TYPE else unquote(token)
+
+
+class Wire(Struct, omit_defaults=True, gc=False):
+    pass
+
+
+class Body(Wire, kw_only=True):
+    """The part of a task that never changes."""
+
+    type: str
+    invalid: str | None = None
+    backoff: float | None = None
+    timeout: float | None = None
+    unique: str | None = None
+    trace: str | None = None
+    metadata: Raw = Raw()
+    payload: Raw
+
+
+class Entry(Body, kw_only=True):
+    """A task as its list holds it, and as a worker gets it."""
+
+    id: str
+    stamp: int
+    retries: int
+    inherit: bool = False
+    attempts: int = 0
+    retried: int = 0
+    crashes: int = 0
+    parents: int = 0
+
+
+class Draft(Wire):
+    id: str
+    queue: str
+    type: str
+    retries: str | None = None
+    delay: int | None = None
+    run_at: int | None = None
+    unique: str | None = None
+    fingerprint: str | None = None
+    depends_on: list[str] | None = None
+
+
+NewTask = tuple[Draft, bytes]
+
+
+class Refusal(Wire):
+    cause: Literal["conflict", "unknown_parent", "too_many_queues"]
+    index: int
+    parent: str = ""
+
+
+class TaskRecord(Wire):
+    id: str
+    state: State
+    queue: str
+    worker: str
+    created: int
+    retries: int = 0
+    attempts: int = 0
+    started: int | None = None
+    ended: int | None = None
+    due: int | None = None
+    cancel: bool = False
+    reason: str | None = None
+    lane: str | None = None
+    waits: int = 0
+    is_served: bool = False
+    is_paused: bool = False
+    parents: list[str] = []
+    failed_parent: str | None = None
+    dependents: list[str] = []
+
+
+class Report(Wire):
+    """With only an id and a token, it says that the task completed."""
+
+    id: str
+    token: str
+    result: str | None = None
+    verdict: Literal["retry", "fail", "release", "progress"] | None = None
+    settled_retries: str | None = None
+    error: str | None = None
+    traceback: str | None = None
+    group: str | None = None
+    retries_left: int | None = None
+    delay: int | None = None
+    progress: str | None = None
+
+
+class QueueShare(Struct, rename={"virtual_time": "pass"}):
+    """A queue's weight, and how much of its share this worker has had."""
+
+    name: str
+    weight: int
+    virtual_time: float = 0
+    turn: int = 0
+
+
+class Limit(Wire):
+    name: str
+    rate_limit: str | None = None
+    starts: int | None = None
+    window: int | None = None
+    max_running: int | None = None
+    key: str | None = None
+
+
+class Capacity(Wire, kw_only=True):
+    room: dict[Pool, int]
+    takes_suspect: bool = False
+
+
+class Demand(Capacity, kw_only=True):
+    token: str
+    queues: list[QueueShare]
+    pools: dict[str, Pool] = {}
+    limits: dict[str, Limit] = {}
+    fallback: Pool | None = None
+    strict: bool = False
+
+
+class Claims(Wire):
+    now: int
+    registered: bool
+    has_chores: bool
+    unfilled: Capacity | None = None
+    queues: list[QueueShare] = []
+    due: int | None = None
+    bare: str | None = None
+
+
+class Profile(Struct):
+    """What a worker tells the fleet about itself. Types are tokens."""
+
+    host: str
+    pid: int
+    started: int
+    lease: int
+    queues: list[str]
+    weights: list[int]
+    types: list[str]
+    concurrency: dict[str, int]
+    limits: dict[str, Limit]
+    schedules: list[str]
+
+
+class Held(Wire):
+    id: str
+    token: str
+    cancel: bool = False
+
+
+class Recovered(Wire):
+    worker: str
+    tasks: int
+
+
+class Pulse(Wire):
+    now: int
+    joined: bool
+    has_chores: bool
+    lacks_schedules: bool
+    held: list[Held] = []
+    recovered: Recovered | None = None
+    next_tick: int | None = None
+
+
+class StoredSchedule(Wire):
+    name: str
+    source: Literal["api", "code"]
+    definition: str
+    next: int
+    last_id: str | None = None
+    last_run: int | None = None
+    skips: int = 0
+    last_skip: int | None = None
+
+
+def without_none(**fields: Any) -> dict[str, Any]:
+    """A script's input. Lua would take a null for true."""
+    return {name: value for name, value in fields.items() if value is not None}
