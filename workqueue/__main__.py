@@ -1,0 +1,3 @@
+from workqueue.cli import main
+
+main(prog_name="workqueue")

@@ -1,0 +1,145 @@
+"""The operator's verbs. The REST API, the commands and the dashboard all call these."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
+
+from workqueue.admin.listing import TaskFilter, TaskQuery, list_tasks, matching_ids
+from workqueue.admin.rules import Limits, Schedules
+from workqueue.errors import Conflict, TaskNotFound
+from workqueue.settings import DEFAULT_WEIGHTS, Settings
+from workqueue.store import Store
+from workqueue.store.tasks import Verb
+from workqueue.store.watching import News
+from workqueue.task import MAX_PARENTS, NAME_PATTERN, State, TaskOptions
+from workqueue.views import (
+    ActivityMinute,
+    FailureGroups,
+    QueueStats,
+    TaskInfo,
+    TaskPage,
+    WorkerInfo,
+)
+
+__all__ = ["STATES_FOR", "Admin", "TaskFilter", "TaskQuery", "Verb"]
+
+# The states in which each verb does something.
+STATES_FOR: dict[Verb, tuple[State, ...]] = {
+    "retry": ("retry", "scheduled", "failed", "canceled"),
+    "cancel": ("blocked", "scheduled", "retry", "pending", "active"),
+    "delete": ("blocked", "scheduled", "retry", "pending", "failed", "completed", "canceled"),
+}
+_REFUSALS: dict[Verb, str] = {
+    "cancel": "it has ended already",
+    "retry": "only a failed, canceled or delayed task can be retried",
+    "delete": "cancel it first",
+}
+_DONE = ("done", "asked")
+
+
+class Admin:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store = store
+        self._own_queues = list(settings.queues or DEFAULT_WEIGHTS)
+        self.schedules = Schedules(store)
+        self.limits = Limits(store)
+
+    def ping(self) -> None:
+        """Raises RedisUnavailable unless Redis answers."""
+        self._store.tasks.now()
+
+    def get(self, task_id: str) -> TaskInfo:
+        for task in self._store.tasks.describe([_possible(task_id)], links=MAX_PARENTS):
+            return task
+        raise TaskNotFound(task_id)
+
+    def watch(self, task_id: str, *, progress: bool = False) -> Future[News]:
+        return self._store.watcher.watch(_possible(task_id), progress=progress)
+
+    def wait(self, task_id: str, seconds: float | None, *, progress: bool = False) -> TaskInfo:
+        """The task, once it ends (or reports progress, if asked) or `seconds` have passed."""
+        future = self.watch(task_id, progress=progress)
+        try:
+            with suppress(TimeoutError):
+                future.result(seconds)
+        finally:
+            future.cancel()
+        return self.get(task_id)
+
+    def tasks(self, **query: Any) -> TaskPage:
+        """A page of tasks. It takes the fields of TaskQuery."""
+        return list_tasks(self._store, TaskQuery.parse(query))
+
+    def cancel(self, task_id: str) -> TaskInfo:
+        """A running task is only told, and shows `cancel_requested` until it has stopped."""
+        self.apply("cancel", task_id)
+        return self.get(task_id)
+
+    def retry(self, task_id: str) -> TaskInfo:
+        self.apply("retry", task_id)
+        return self.get(task_id)
+
+    def delete(self, task_id: str) -> None:
+        self.apply("delete", task_id)
+
+    def apply(self, verb: Verb, task_id: str) -> bool:
+        """Returns False if the task is running and has only been told to cancel."""
+        (answer,) = self._store.tasks.operate(verb, [_possible(task_id)])
+        if answer == "unknown":
+            raise TaskNotFound(task_id)
+        if answer == "duplicate":
+            raise Conflict(f"cannot retry task {task_id}: a live task has its unique key")
+        if answer not in _DONE:
+            raise Conflict(f"cannot {verb} task {task_id}, which is {answer}: {_REFUSALS[verb]}")
+        return answer == "done"
+
+    def apply_to_ids(self, verb: Verb, ids: list[str], only_state: State | None = None) -> int:
+        """Returns how many it applied to. Tasks whose state forbids it are passed over."""
+        ids = [task_id for task_id in ids if NAME_PATTERN.fullmatch(task_id)]
+        return sum(answer in _DONE for answer in self._store.tasks.operate(verb, ids, only_state))
+
+    def apply_to_matching(
+        self, verb: Verb, on_progress: Callable[[int], None] | None = None, **fields: Any
+    ) -> int:
+        """The same for all tasks that match the fields of TaskFilter, a short step at a time."""
+        count = 0
+        for state, ids in matching_ids(self._store, TaskFilter.parse(fields), STATES_FOR[verb]):
+            count += self.apply_to_ids(verb, ids, state)
+            if on_progress:
+                on_progress(count)
+        return count
+
+    def queue_stats(self, *, with_ages: bool = True) -> list[QueueStats]:
+        """Every queue in use, those in the settings first."""
+        stats = self._store.tasks.queue_stats(self._own_queues, with_ages=with_ages)
+        rank = {name: position for position, name in enumerate(self._own_queues)}
+        return sorted(stats, key=lambda queue: (rank.get(queue.name, len(rank)), queue.name))
+
+    def pause(self, queue: str) -> QueueStats:
+        return self._set_paused(queue, paused=True)
+
+    def resume(self, queue: str) -> QueueStats:
+        return self._set_paused(queue, paused=False)
+
+    def workers(self) -> list[WorkerInfo]:
+        return [worker.info for worker in self._store.fleet.live_workers()]
+
+    def failure_groups(self, limit: int = 100) -> FailureGroups:
+        return self._store.tasks.failure_groups(limit)
+
+    def activity(self, minutes: int) -> list[ActivityMinute]:
+        """Figures for each of the last `minutes` minutes, up to a day. It samples the depth too."""
+        return self._store.tasks.activity(minutes)
+
+    def _set_paused(self, queue: str, *, paused: bool) -> QueueStats:
+        name = TaskOptions.parse({"queue": queue}).queue or ""
+        self._store.tasks.set_paused(name, paused)
+        stats = self._store.tasks.queue_stats([name], with_ages=True)
+        return next(queue for queue in stats if queue.name == name)
+
+
+def _possible(task_id: str) -> str:
+    if not NAME_PATTERN.fullmatch(task_id):
+        raise TaskNotFound(task_id[:200])
+    return task_id

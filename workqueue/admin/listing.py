@@ -1,0 +1,165 @@
+"""Finding tasks. A listing runs through sections of the store, a bounded step at a time."""
+
+import base64
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+from pydantic import BeforeValidator, Field
+
+from workqueue.errors import InvalidInput
+from workqueue.store import Store
+from workqueue.store.tasks import Scan
+from workqueue.task import ENDED_STATES, MAX_TYPE_LENGTH, Name, QueueName, State
+from workqueue.validation import InputModel
+from workqueue.views import TaskInfo, TaskPage
+
+MOST_SCANNED_PER_PAGE = 5000
+_SCANNED_PER_STEP = 1000
+_MOST_STEPS_PER_PAGE = 25
+_MOST_BYTES_PER_PAGE = 4 * 1024 * 1024
+_IDS_PER_BULK_STEP = 500
+_PARENTS_PER_LISTED_TASK = 100
+_LISTING_ORDER: tuple[State, ...] = (
+    "active",
+    "pending",
+    "retry",
+    "scheduled",
+    "blocked",
+    "failed",
+    "completed",
+    "canceled",
+)
+
+
+class TaskFilter(InputModel):
+    state: Annotated[State, BeforeValidator(lambda text: str(text).lower())] | None = None
+    queue: QueueName | None = None
+    type: Annotated[str, Field(max_length=MAX_TYPE_LENGTH)] | None = None
+    q: Annotated[str, Field(max_length=500)] | None = Field(
+        None, description="Text in the payload or the error, in any letter case."
+    )
+    group: Name | None = Field(None, description="A failure group's id.")
+
+
+class TaskQuery(TaskFilter):
+    cursor: str | None = Field(None, description="The `next` of the page before.")
+    limit: int = Field(50, ge=1, le=1000)
+
+
+class _Section(NamedTuple):
+    """Sections sort in the order in which they are listed."""
+
+    rank: int
+    queue: str = ""
+    is_list: bool = False
+
+    @property
+    def state(self) -> State:
+        return _LISTING_ORDER[self.rank]
+
+
+def _sections(store: Store, wanted: TaskFilter, states: Sequence[State]) -> Iterator[_Section]:
+    for state in states:
+        if wanted.state not in (None, state) or (wanted.group and state != "failed"):
+            continue
+        rank = _LISTING_ORDER.index(state)
+        if state != "pending":
+            yield _Section(rank)
+            continue
+        for queue in store.tasks.queues_with_pending():
+            if wanted.queue in (None, queue):
+                yield from (_Section(rank, queue), _Section(rank, queue, is_list=True))
+
+
+def _scan(store: Store, section: _Section, wanted: TaskFilter, **step: Any) -> Scan:
+    name: str = section.state
+    if name == "pending":
+        name = "listed" if section.is_list else "parked"
+    return store.tasks.scan(
+        name,
+        queue=section.queue or wanted.queue,
+        task_type=wanted.type,
+        group=wanted.group,
+        text=wanted.q or None,
+        most=_SCANNED_PER_STEP,
+        **step,
+    )
+
+
+def _mentions(task: TaskInfo, text: str | None) -> bool:
+    if not text:
+        return True
+    wanted = text.casefold()
+    payload = msgspec.json.encode(task.payload).decode().casefold()
+    as_json = msgspec.json.encode(wanted).decode()[1:-1]
+    return wanted in (task.error or "").casefold() or wanted in payload or as_json in payload
+
+
+def _read_cursor(cursor: str | None) -> tuple[_Section, str | None]:
+    if not cursor:
+        return _Section(0), None
+    try:
+        decoded = base64.urlsafe_b64decode(cursor + "==")
+        return msgspec.json.decode(decoded, type=tuple[_Section, str | None])
+    except ValueError:
+        raise InvalidInput("cursor must be the `next` of an earlier page") from None
+
+
+def _cursor(section: _Section, place: str | None) -> str:
+    return base64.urlsafe_b64encode(msgspec.json.encode((section, place))).decode().rstrip("=")
+
+
+def list_tasks(store: Store, query: TaskQuery) -> TaskPage:
+    """Waiting tasks come in the order they will run, and ended ones newest first."""
+    start, start_place = _read_cursor(query.cursor)
+    tasks: list[TaskInfo] = []
+    scanned = steps = size = 0
+    for section in _sections(store, query, _LISTING_ORDER):
+        if section < start:
+            continue
+        place = start_place if section == start else None
+        while True:
+            if (
+                len(tasks) == query.limit
+                or scanned >= MOST_SCANNED_PER_PAGE
+                or steps >= _MOST_STEPS_PER_PAGE
+                or size >= _MOST_BYTES_PER_PAGE
+            ):
+                return TaskPage(tasks=tasks, next=_cursor(section, place), scanned=scanned)
+            scan = _scan(
+                store,
+                section,
+                query,
+                limit=query.limit - len(tasks),
+                after=place,
+                newest_first=section.state in ENDED_STATES or None,
+            )
+            found = store.tasks.describe(scan.ids, links=_PARENTS_PER_LISTED_TASK)
+            tasks += (t for t in found if t.state == section.state and _mentions(t, query.q))
+            scanned, steps, size = scanned + scan.scanned, steps + 1, size + scan.bytes
+            place = scan.place
+            if place is None:
+                break
+    return TaskPage(tasks=tasks, next=None, scanned=scanned)
+
+
+def matching_ids(
+    store: Store, wanted: TaskFilter, states: Sequence[State]
+) -> Iterator[tuple[State, list[str]]]:
+    """Oldest first. Tasks that end meanwhile are left out, so retrying them all comes to an end."""
+    began = store.tasks.now()
+    for section in _sections(store, wanted, states):
+        place = None
+        while True:
+            ended_by = began if section.state in ENDED_STATES else None
+            scan = _scan(
+                store, section, wanted, limit=_IDS_PER_BULK_STEP, after=place, ended_by=ended_by
+            )
+            ids = scan.ids
+            if wanted.q:
+                ids = [t.id for t in store.tasks.describe(ids, links=0) if _mentions(t, wanted.q)]
+            yield section.state, ids
+            place = scan.place
+            if place is None:
+                break

@@ -1,0 +1,83 @@
+"""Finding the application that a TARGET names."""
+
+import importlib
+import os
+import re
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from workqueue.app import WorkQueue
+from workqueue.arq_settings import from_arq_settings
+from workqueue.errors import SetupError, WorkQueueError
+
+
+def import_object(target: str) -> Any:
+    """`package.module:name`, `package.module.name`, a module, or a module's file."""
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    module_name, _, name = target.partition(":")
+    module_name = re.sub(r"[/\\]", ".", module_name.removesuffix(".py").removeprefix("./"))
+    module = _import(module_name)
+    if module is None and not name and "." in module_name:
+        module_name, _, name = module_name.rpartition(".")
+        module = _import(module_name)
+    if module is None:
+        raise SetupError(f"cannot import {target}: no module {module_name} from {os.getcwd()}")
+    if name and not hasattr(module, name):
+        raise SetupError(f"cannot import {target}: {module_name} has no {name}")
+    return getattr(module, name) if name else module
+
+
+def _import(module_name: str) -> ModuleType | None:
+    """None if there is no such module."""
+    try:
+        return importlib.import_module(module_name)
+    except WorkQueueError:
+        raise
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(
+            f"{error.name}."
+        ):
+            return None
+        cause = f"{type(error).__name__}: {error}"
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if frame.filename.startswith(os.getcwd())]
+        if own and not isinstance(error, SyntaxError):
+            cause += f" ({Path(own[-1].filename).name}, line {own[-1].lineno})"
+        raise SetupError(f"cannot import {module_name}: {cause}") from None
+
+
+def from_script(script: str, function: str) -> Any:
+    """The function from this folder's worker.py or producer.py, if it defines one."""
+    path = Path(f"{script}.py")
+    if path.is_file() and f"def {function}(".encode() in path.read_bytes():
+        return getattr(import_object(script), function, None)
+    return None
+
+
+def load_target(target: str) -> tuple[WorkQueue, bool]:
+    """The application, and whether it asks for burst mode."""
+    found = import_object(target)
+    if isinstance(found, WorkQueue):
+        return found, False
+    if isinstance(found, type):
+        return from_arq_settings(found)
+    if isinstance(found, ModuleType):
+        module, process_task = found, getattr(found, "process_task", None)
+    elif callable(found) and hasattr(found, "__code__"):
+        module, process_task = sys.modules[found.__module__], found
+    else:
+        raise SetupError(f"{target} must be a WorkQueue, not {type(found).__name__}")
+
+    apps = {value for value in vars(module).values() if isinstance(value, WorkQueue)}
+    if len(apps) > 1:
+        raise SetupError(f"{target} has several WorkQueues; name one, as in {module.__name__}:wq")
+    if not apps and process_task is None:
+        raise SetupError(f"{target} has neither a WorkQueue nor a process_task function")
+    app = apps.pop() if apps else WorkQueue()
+    if process_task and app.registry.fallback is None:
+        app.fallback(process_task)
+    return app, False

@@ -1,0 +1,108 @@
+"""What an application has registered: handlers, schedules and hooks."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from workqueue.arguments import Arguments
+from workqueue.errors import InvalidInput, SetupError, SkipRetry
+from workqueue.limit import LimitSpec
+from workqueue.schedule import ScheduleSpec
+from workqueue.store.wire import Entry, Pool
+from workqueue.task import TaskOptions
+
+ProcessTask = Callable[[str, dict[str, Any]], Any]
+Hook = Callable[..., Any]
+
+_decode = msgspec.json.Decoder().decode
+
+
+@dataclass(frozen=True, slots=True)
+class Handler:
+    call: Callable[[Entry], Any]
+    pool: Pool
+    options: TaskOptions
+    is_async: bool = False
+    arguments: Arguments | None = None
+    limit: LimitSpec | None = None
+    limit_name: str | None = None
+
+
+def call_with_arguments(function: Hook, arguments: Arguments) -> Callable[[Entry], Any]:
+    def call(entry: Entry) -> Any:
+        try:
+            named = arguments.from_payload(bytes(entry.payload))
+        except InvalidInput as error:
+            raise SkipRetry(str(error)) from None
+        return function(**named)
+
+    return call
+
+
+def fallback_handler(process_task: ProcessTask) -> Handler:
+    is_async = inspect.iscoroutinefunction(process_task)
+    return Handler(
+        lambda entry: process_task(entry.type, _decode(entry.payload)),
+        "async" if is_async else "thread",
+        TaskOptions(retries=0, backoff=0),
+        is_async,
+    )
+
+
+def refuse_type(task_type: str, _payload: dict[str, Any]) -> None:
+    raise ValueError(f"unsupported task type: {task_type}" if task_type else "task type is empty")
+
+
+@dataclass
+class Registry:
+    handlers: dict[str, Handler] = field(default_factory=dict)
+    fallback: Handler | None = None
+    schedules: dict[str, ScheduleSpec] = field(default_factory=dict)
+    on_start: list[Hook] = field(default_factory=list)
+    on_stop: list[Hook] = field(default_factory=list)
+    on_failure: list[Hook] = field(default_factory=list)
+    middleware: list[Hook] = field(default_factory=list)
+
+    def add(self, task_type: str, handler: Handler) -> None:
+        if task_type in self.handlers:
+            raise SetupError(f"two handlers are named {task_type}; give one a name= of its own")
+        self.handlers[task_type] = handler
+
+    def add_schedule(self, schedule: ScheduleSpec) -> None:
+        """It takes its task's name; a task's further schedules are `name.2` and so on."""
+        task_type = schedule.task.type
+        earlier = sum(known.task.type == task_type for known in self.schedules.values())
+        self.schedules[f"{task_type}.{earlier + 1}" if earlier else task_type] = schedule
+
+    def check(self) -> None:
+        """Raise now what would otherwise go wrong at some task's first attempt."""
+        for handler in self.handlers.values():
+            if handler.arguments:
+                _ = handler.arguments.adapter
+        for name, schedule in self.schedules.items():
+            if arguments := self.handlers[schedule.task.type].arguments:
+                try:
+                    arguments.checked_payload(schedule.task.payload)
+                except InvalidInput as error:
+                    raise SetupError(f"schedule {name}: {error}") from None
+        self.limits()
+
+    def limits(self) -> dict[str, tuple[str, LimitSpec]]:
+        """For each limited type, its limit's name and figures."""
+        figures: dict[str, LimitSpec] = {}
+        names = {}
+        for task_type, handler in self.handlers.items():
+            if handler.limit or handler.limit_name:
+                name = names[task_type] = handler.limit_name or task_type
+                if handler.limit and figures.setdefault(name, handler.limit) != handler.limit:
+                    raise SetupError(
+                        f"the tasks that share the limit {name} give different figures"
+                    )
+        if undefined := set(names.values()) - figures.keys():
+            raise SetupError(
+                f"no task gives the limit {min(undefined)} a rate_limit or max_running"
+            )
+        return {task_type: (name, figures[name]) for task_type, name in names.items()}

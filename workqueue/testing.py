@@ -1,0 +1,79 @@
+"""A pytest fixture that runs the real engine on fakeredis (the extra `testing`).
+
+def test_invoice(fake_queue):
+    queue = fake_queue(wq)
+    place_order(7)
+    assert queue.enqueued("send_invoice")[0].payload == {"order_id": 7}
+    queue.drain()
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from copy import copy
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from workqueue.app import WorkQueue
+    from workqueue.views import TaskInfo
+
+
+class FakeQueue:
+    """While entered, the application talks to an empty Redis inside this process."""
+
+    def __init__(self, app: "WorkQueue") -> None:
+        self._app = app
+
+    def __enter__(self) -> "FakeQueue":
+        from workqueue.store.fake import fake_connector
+
+        self._app.connect_with(fake_connector())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._app.connect_with(None)
+
+    def enqueued(self, task_type: str | None = None) -> list["TaskInfo"]:
+        """The tasks that have not ended, oldest first."""
+        return [task for task in self.tasks(task_type) if task.ended_at is None]
+
+    def tasks(self, task_type: str | None = None, *, state: str | None = None) -> list["TaskInfo"]:
+        """All tasks, ended or not, oldest first."""
+        found: list[TaskInfo] = []
+        cursor = None
+        while True:
+            page = self._app.admin.tasks(type=task_type, state=state, cursor=cursor, limit=1000)
+            found, cursor = found + page.tasks, page.next
+            if cursor is None:
+                return sorted(found, key=lambda task: (task.created_at, task.id))
+
+    def drain(self, timeout: float = 30) -> None:
+        """Run tasks until none is left, skipping over delays, backoffs and rate limits."""
+        from workqueue.worker.claiming import queue_weights
+        from workqueue.worker.loop import Worker
+
+        # The same handlers and the same Redis, but no logs.txt and no schedules firing.
+        app = copy(self._app)
+        app.registry = replace(app.registry, schedules={})
+        queues = {queue.name: 1 for queue in self._app.admin.queue_stats()} | queue_weights(app)
+        app.store = self._app.store
+        app.settings = app.settings.model_copy(update={"log_file": None, "queues": queues})
+        worker = Worker(app, burst=True, on_drained=lambda: app.store.tasks.skip_time(list(queues)))
+        timer = threading.Timer(timeout, worker.stop, kwargs={"at_once": True})
+        timer.start()
+        try:
+            worker.run()
+            if not timer.is_alive():
+                raise TimeoutError(f"the queue was not drained after {timeout} s")
+        finally:
+            timer.cancel()
+
+
+@pytest.fixture
+def fake_queue() -> Iterator[Callable[["WorkQueue"], FakeQueue]]:
+    """Call it with a WorkQueue, which then uses a fake Redis until the test ends."""
+    with ExitStack() as stack:
+        yield lambda app: stack.enter_context(FakeQueue(app))

@@ -1,0 +1,112 @@
+"""Routes are declared once, for Flask and for the OpenAPI document."""
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+from flask import Flask, Response, request
+from pydantic import BaseModel
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+
+from workqueue.admin import Admin
+from workqueue.app import WorkQueue
+from workqueue.errors import InvalidInput, TooLarge, WorkQueueError
+from workqueue.jsontext import MAX_BYTES, MIB, read_json
+from workqueue.validation import InputModel
+from workqueue.web.access import check_access
+from workqueue.web.replies import error_reply, http_error_reply
+
+CheckTask = Callable[[str, dict[str, Any]], object]
+Model = TypeVar("Model", bound=InputModel)
+ViewFunction = Callable[..., Response]
+
+# For each server process. The rest of its threads are always free for enqueues.
+MOST_WAITERS = 32
+
+
+class Service:
+    """What every view function is given."""
+
+    def __init__(self, app: WorkQueue, check_task: CheckTask | None = None) -> None:
+        self.app = app
+        self.settings = app.settings
+        self.admin: Admin = app.admin
+        self.waiters = threading.BoundedSemaphore(MOST_WAITERS)
+        self._check_task = check_task
+
+    def check(self, task_type: str, payload: dict[str, Any]) -> None:
+        """Apply the user's own rules, from producer.py."""
+        if self._check_task:
+            try:
+                self._check_task(task_type, payload)
+            except InvalidInput:
+                raise
+            except ValueError as error:
+                raise InvalidInput(str(error)) from None
+
+
+@dataclass(frozen=True)
+class Route:
+    method: Literal["GET", "POST", "PUT", "DELETE"]
+    path: str
+    replies: Mapping[int, type[BaseModel] | None]
+    errors: tuple[int, ...] = ()
+    body: type[InputModel] | None = None
+    query: type[InputModel] | None = None
+    is_public: bool = False
+    without_redis: int = 503
+
+
+@dataclass
+class Routes:
+    views: list[tuple[Route, ViewFunction]] = field(default_factory=list)
+
+    def add(self, route: Route) -> Callable[[ViewFunction], ViewFunction]:
+        def register(view: ViewFunction) -> ViewFunction:
+            self.views.append((route, view))
+            return view
+
+        return register
+
+
+def read_body(most_bytes: int = MAX_BYTES) -> dict[str, Any]:
+    """The body as JSON, whatever its Content-Type says."""
+    request.max_content_length = most_bytes + 1
+    try:
+        body = request.get_data(cache=False)
+    except RequestEntityTooLarge:
+        body = None
+    if body is None or len(body) > most_bytes:
+        raise TooLarge(f"the body is over the limit of {most_bytes // MIB} MiB")
+    fields = read_json(body)
+    if not isinstance(fields, dict):
+        raise InvalidInput("the body must be a JSON object")
+    return fields
+
+
+def read_query(model: type[Model]) -> Model:
+    return model.parse({name: value for name, value in request.args.items() if value})
+
+
+def make_flask(service: Service, *route_sets: Routes) -> Flask:
+    flask = Flask("workqueue.web", static_folder=None)
+    flask.url_map.merge_slashes = False
+    flask.register_error_handler(HTTPException, http_error_reply)
+    for routes in route_sets:
+        for route, view in routes.views:
+            guarded = _guarded(service, route, view)
+            flask.add_url_rule(route.path, view.__name__, guarded, methods=[route.method])
+    return flask
+
+
+def _guarded(service: Service, route: Route, view: ViewFunction) -> ViewFunction:
+    def serve(**path_values: str) -> Response:
+        if not route.is_public:
+            check_access(service.settings, request.environ)
+        try:
+            return view(service, **path_values)
+        except WorkQueueError as error:
+            return error_reply(error, without_redis=route.without_redis)
+
+    return serve

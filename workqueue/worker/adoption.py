@@ -1,0 +1,38 @@
+"""Bare tasks, which any Redis client may push, get their id and record before they are claimed."""
+
+from workqueue.errors import InvalidInput
+from workqueue.jsontext import read_json
+from workqueue.store import Store
+from workqueue.store.drafts import draft_junk, draft_spec
+from workqueue.store.tasks import refusal_error
+from workqueue.store.wire import NewTask
+from workqueue.task import BareTaskSpec
+
+# An entry that WorkQueue made has these too. It comes here if it has lost its record, or if
+# someone pushed a copy; either way it is a new task.
+_ENGINE_FIELDS = ("stamp", "inherit", "attempts", "retried", "crashes", "parents", "trace")
+
+
+def _read_entry(entry: bytes, queue: str) -> NewTask:
+    try:
+        fields = read_json(entry, "the entry")
+        if not isinstance(fields, dict):
+            raise InvalidInput("the entry must be a JSON object")
+        if "stamp" in fields:
+            dropped = (*_ENGINE_FIELDS, "id", *(["retries"] if fields.get("inherit") else []))
+            fields = {name: value for name, value in fields.items() if name not in dropped}
+        spec = BareTaskSpec.parse(fields)
+        spec.queue = spec.queue or queue
+        return draft_spec(spec)
+    except InvalidInput as error:
+        return draft_junk(entry, queue, str(error))
+
+
+def adopt_bare_entries(store: Store, queue: str) -> None:
+    entries = store.fleet.bare_entries(queue)
+    tasks = [_read_entry(entry, queue) for entry in entries]
+    while entries and (refusal := store.fleet.adopt(queue, entries, tasks)):
+        if refusal.cause == "too_many_queues":
+            refusal.index = next(i for i, (draft, _) in enumerate(tasks) if draft.queue != queue)
+        problem = refusal_error(refusal, tasks[refusal.index][0].id)
+        tasks[refusal.index] = draft_junk(entries[refusal.index], queue, str(problem))

@@ -1,0 +1,116 @@
+"""What a worker asks Redis for, and how it waits when there is nothing."""
+
+import itertools
+import os
+import re
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from queue import SimpleQueue
+
+from workqueue.app import WorkQueue
+from workqueue.settings import DEFAULT_WEIGHTS
+from workqueue.store.fleet import Session
+from workqueue.store.rules import stored_limit
+from workqueue.store.wire import ANY_TYPE, Capacity, Claims, Demand, Profile, QueueShare, type_token
+from workqueue.task import DEFAULT_QUEUE
+from workqueue.worker.crew import Crew
+
+
+def new_worker_id() -> str:
+    host = re.sub(r"[^A-Za-z0-9.-]", "-", socket.gethostname())[-30:]
+    return f"{host}-{os.getpid()}-{secrets.token_hex(3)}"
+
+
+def queue_weights(app: WorkQueue) -> dict[str, int]:
+    """Unless the settings name the queues, a worker also serves any that its handlers name."""
+    named = (handler.options.queue for handler in app.registry.handlers.values())
+    own = {
+        queue: DEFAULT_WEIGHTS.get(queue, DEFAULT_WEIGHTS[DEFAULT_QUEUE])
+        for queue in named
+        if queue
+    }
+    return app.settings.queues or DEFAULT_WEIGHTS | own
+
+
+def profile_of(app: WorkQueue, crew: Crew) -> Profile:
+    registry, weights = app.registry, queue_weights(app)
+    return Profile(
+        host=socket.gethostname(),
+        pid=os.getpid(),
+        started=round(time.time() * 1000),
+        lease=round(app.settings.lease * 1000),
+        queues=list(weights),
+        weights=list(weights.values()),
+        types=[*map(type_token, registry.handlers), *([ANY_TYPE] if registry.fallback else [])],
+        concurrency={name: pool.size for name, pool in crew.pools.items()},
+        limits={
+            type_token(task_type): stored_limit(name, spec)
+            for task_type, (name, spec) in registry.limits().items()
+        },
+        schedules=list(registry.schedules),
+    )
+
+
+class Demands:
+    def __init__(self, app: WorkQueue, crew: Crew, profile: Profile) -> None:
+        self._crew = crew
+        self._tokens = itertools.count(1)
+        self.shares = list(map(QueueShare, profile.queues, profile.weights))
+        handlers, fallback = app.registry.handlers, app.registry.fallback
+        self._demand = partial(
+            Demand,
+            pools={type_token(name): crew.pool_name(each.pool) for name, each in handlers.items()},
+            limits=profile.limits,
+            fallback=fallback.pool if fallback else None,
+            strict=app.settings.strict_queues,
+        )
+
+    def next(self, *, look_ahead: bool) -> Demand | None:
+        """None if nothing should be claimed now."""
+        pools = self._crew.pools
+        room = {name: pool.room if look_ahead else pool.free_slots for name, pool in pools.items()}
+        # A quick pool has room again within a moment, so its tasks are not worth getting past.
+        if not any(room.values()) or any(pools[n].is_quick and not room[n] for n in pools):
+            return None
+        token, takes_suspect = str(next(self._tokens)), not self._crew.holds_suspect
+        return self._demand(token=token, room=room, queues=self.shares, takes_suspect=takes_suspect)
+
+    def outgrows(self, earlier: Capacity) -> bool:
+        """Whether the worker can now take a kind of task that it could not before."""
+        if not earlier.takes_suspect and not self._crew.holds_suspect:
+            return True
+        return any(pool.free_slots and not earlier.room[n] for n, pool in self._crew.pools.items())
+
+
+WaitOutcome = tuple[Claims, list[bytes]] | Exception
+
+
+class IdleWait:
+    """Sits in BLPOP on a thread of its own, so that the loop can go on reporting."""
+
+    def __init__(self, session: Session, on_outcome: Callable[[WaitOutcome], None]) -> None:
+        self._session = session
+        self._on_outcome = on_outcome
+        self._demands: SimpleQueue[Demand | None] = SimpleQueue()
+        self.demand: Demand | None = None
+        self.began = 0.0
+        threading.Thread(target=self._serve, name="idle-wait", daemon=True).start()
+
+    def begin(self, demand: Demand) -> None:
+        self.demand, self.began = demand, time.monotonic()
+        self._demands.put(demand)
+
+    def close(self) -> None:
+        self._demands.put(None)
+
+    def _serve(self) -> None:
+        while demand := self._demands.get():
+            try:
+                outcome: WaitOutcome = self._session.wait_and_claim(demand)
+            except Exception as error:
+                outcome = error
+            self._on_outcome(outcome)

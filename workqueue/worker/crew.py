@@ -1,0 +1,189 @@
+"""The attempts that a worker holds, from their claim until they end."""
+
+import logging
+from collections.abc import Callable, Iterator
+from time import monotonic
+
+from msgspec import DecodeError
+
+from workqueue.app import WorkQueue
+from workqueue.context import Attempt, Batch, Failure
+from workqueue.store.fleet import decode_entry
+from workqueue.store.wire import Pool as PoolName
+from workqueue.worker.failures import log_failure, reason_not_to_run
+from workqueue.worker.outbox import Outbox
+from workqueue.worker.pools.base import Pool
+from workqueue.worker.pools.coroutines import CoroutinePool
+from workqueue.worker.pools.processes import AppLoader, ProcessPool
+from workqueue.worker.pools.threads import ThreadPool
+from workqueue.worker.runtime import Runtime
+
+logger = logging.getLogger("workqueue")
+
+NEVER = float("inf")
+SUSPECT_CRASHES = 2
+# A claimed task that has not started after this long is given back for others to take.
+_LONGEST_IN_LINE = 0.05
+
+
+class Crew:
+    """It belongs to the worker's loop, to which the pools send attempts through `finished`."""
+
+    def __init__(
+        self,
+        app: WorkQueue,
+        runtime: Runtime,
+        outbox: Outbox,
+        finished: Callable[[Attempt | None], None],
+        load_app: AppLoader | None,
+    ) -> None:
+        self._handlers = app.registry.handlers
+        self._fallback = runtime.fallback
+        self._outbox = outbox
+        settings = app.settings
+        needed = {handler.pool for handler in (*self._handlers.values(), self._fallback)}
+        threads = ThreadPool(settings.concurrency, runtime, finished)
+        self.pools: dict[PoolName, Pool] = {"thread": threads}
+        if "async" in needed:
+            self.pools["async"] = CoroutinePool(settings.async_concurrency, runtime, finished)
+        if "process" in needed and load_app:
+            size = settings.child_processes
+            self.pools["process"] = ProcessPool(size, runtime, finished, load_app)
+        self._pool_for = {name: self.pools.get(name, threads) for name in needed}
+
+        self.held: set[Attempt] = set()
+        self._suspects: set[Attempt] = set()
+        self._arrived: list[Attempt] = []
+        self._batches_in_line: list[Attempt] = []
+        self.next_deadline = NEVER
+
+    def pool_name(self, wanted: PoolName) -> PoolName:
+        """With no way to load the application again, child processes' tasks run on threads."""
+        return wanted if wanted in self.pools else "thread"
+
+    @property
+    def holds_suspect(self) -> bool:
+        self._suspects &= self.held
+        return bool(self._suspects)
+
+    @property
+    def stuck_count(self) -> int:
+        return sum(len(pool.stuck) for pool in self.pools.values())
+
+    def accept(self, entries: list[bytes], batch: Batch) -> None:
+        """They count as held from now, and start at the next dispatch()."""
+        handlers, fallback, arrived = self._handlers, self._fallback, self._arrived
+        pool_for, held = self._pool_for, self.held
+        for raw_entry in entries:
+            try:
+                entry = decode_entry(raw_entry)
+            except (DecodeError, UnicodeDecodeError) as error:
+                # The next heartbeat gives it back, which writes the entry afresh from its record.
+                logger.warning("A list entry was altered and is being restored: %s", error)
+                continue
+            handler = handlers.get(entry.type, fallback)
+            attempt = Attempt(entry, handler, batch)
+            held.add(attempt)
+            if (entry.crashes or entry.invalid) and not self._may_run(attempt):
+                continue
+            if entry.timeout or handler.options.timeout:
+                deadline = batch.received + (attempt.timeout or 0)
+                self.next_deadline = min(self.next_deadline, deadline)
+            pool_for[handler.pool].load += 1
+            arrived.append(attempt)
+
+    def _may_run(self, attempt: Attempt) -> bool:
+        attempt.failure = reason_not_to_run(attempt)
+        if attempt.failure:
+            log_failure(attempt, attempt.failure)
+            self._outbox.record([attempt])
+        elif attempt.entry.crashes >= SUSPECT_CRASHES:
+            self._suspects.add(attempt)
+        return attempt.failure is None
+
+    def dispatch(self) -> None:
+        if self._arrived:
+            arrived, self._arrived = self._arrived, []
+            for pool, attempts in self._by_pool(arrived):
+                self._batches_in_line.append(attempts[-1])
+                pool.submit(attempts)
+            give_back_at = arrived[0].batch.received + _LONGEST_IN_LINE
+            self.next_deadline = min(self.next_deadline, give_back_at)
+
+    def collect(self, attempts: list[Attempt]) -> None:
+        """Takes what the pools have finished with, started or not."""
+        ran = [attempt for attempt in attempts if attempt.started]
+        if len(ran) < len(attempts):
+            self._give_back([attempt for attempt in attempts if not attempt.started])
+        for pool, ended in self._by_pool(ran):
+            pool.load -= len(ended)
+            seconds = sum([attempt.ended - attempt.started for attempt in ended])
+            size = sum([len(attempt.entry.payload) for attempt in ended])
+            pool.note_pace(len(ended), seconds, size, ended[-1])
+        if ran:
+            self._outbox.record(ran)
+
+    def enforce_deadlines(self, now: float) -> None:
+        self.next_deadline = NEVER
+        waiting = [last for last in self._batches_in_line if not last.started and last in self.held]
+        self._batches_in_line = []
+        for last in waiting:
+            give_back_at = last.batch.received + _LONGEST_IN_LINE
+            if give_back_at <= now:
+                self._give_back(self._pool_for[last.handler.pool].take_back())
+            else:
+                self._batches_in_line.append(last)
+                self.next_deadline = min(self.next_deadline, give_back_at)
+        for attempt in list(self.held):
+            if attempt.ended or attempt.canceled or not (timeout := attempt.timeout):
+                continue
+            deadline = (attempt.started or now) + timeout
+            if deadline > now:
+                self.next_deadline = min(self.next_deadline, deadline)
+                continue
+            error = TimeoutError(f"timed out after {timeout:g} s")
+            failure = Failure(str(error), "TimeoutError", exception=error)
+            if self._abort(attempt, failure):
+                log_failure(attempt, failure)
+
+    def cancel(self, attempt: Attempt, reason: str) -> None:
+        """One that has not started yet never will."""
+        if not self._abort(attempt, Failure(reason, "Canceled", may_retry=False, is_cancel=True)):
+            attempt.canceled = True
+
+    def give_back_waiting(self) -> None:
+        arrived, self._arrived = self._arrived, []
+        self._give_back(arrived)
+        for pool in self.pools.values():
+            self._give_back(pool.take_back())
+
+    def begin_stopping(self) -> None:
+        self.give_back_waiting()
+        for pool in self.pools.values():
+            pool.begin_stopping()
+
+    def abandon_running(self) -> None:
+        for pool in self.pools.values():
+            self._give_back([attempt for attempt in list(pool.running) if pool.abort(attempt)])
+
+    def _abort(self, attempt: Attempt, failure: Failure) -> bool:
+        pool = self._pool_for[attempt.handler.pool]
+        if not pool.abort(attempt, failure):
+            return False
+        pool.load -= 1
+        attempt.ended = monotonic()
+        self._outbox.record([attempt])
+        return True
+
+    def _give_back(self, attempts: list[Attempt]) -> None:
+        for attempt in attempts:
+            self._pool_for[attempt.handler.pool].load -= 1
+            self._outbox.release(attempt)
+
+    def _by_pool(self, attempts: list[Attempt]) -> Iterator[tuple[Pool, list[Attempt]]]:
+        for name, pool in self._pool_for.items():
+            own = attempts
+            if len(self._pool_for) > 1:
+                own = [attempt for attempt in attempts if attempt.handler.pool == name]
+            if own:
+                yield pool, own

@@ -1,0 +1,40 @@
+"""Firing schedules. Every worker fires those set over the API and those in its own code."""
+
+import logging
+
+from workqueue.errors import InvalidInput
+from workqueue.jsontext import read_json
+from workqueue.schedule import ScheduleSpec
+from workqueue.store import Store
+from workqueue.store.drafts import draft_spec
+from workqueue.text import one_line
+
+logger = logging.getLogger("workqueue")
+
+
+def declare_schedules(store: Store, schedules: dict[str, ScheduleSpec]) -> None:
+    for name, spec in schedules.items():
+        store.rules.put_schedule(name, spec, store.tasks.now(), declared=list(schedules))
+
+
+def fire_due_schedules(store: Store, own_names: list[str]) -> bool:
+    """Returns False if one of them could not be read here."""
+    now, schedules = store.rules.schedules(own_names, due=True)
+    all_were_read = True
+    for stored in {schedule.name: schedule for schedule in schedules}.values():
+        if stored.next > now:
+            continue
+        name = one_line(stored.name)
+        try:
+            spec = ScheduleSpec.parse(read_json(stored.definition))
+        except InvalidInput as error:
+            logger.error("This worker cannot fire the schedule %s: %s", name, error)
+            all_were_read = False
+            continue
+        next_tick = spec.tick_after(now, stored.next)
+        tick = store.rules.tick(stored, draft_spec(spec.task), next_tick, spec.overlap)
+        if tick.outcome == "skipped":
+            logger.warning("Schedule %s skipped a tick: task %s has not ended", name, tick.id)
+        elif tick.outcome == "fired":
+            logger.debug("Schedule %s enqueued task %s", name, tick.id)
+    return all_were_read

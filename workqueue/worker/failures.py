@@ -1,0 +1,122 @@
+"""From what a handler raised to what is logged, stored and done about it."""
+
+import logging
+import random
+import re
+import traceback
+from functools import lru_cache
+from types import CodeType
+
+from workqueue.context import Attempt, Failure
+from workqueue.errors import Retry, SkipRetry
+from workqueue.store.drafts import digest
+from workqueue.store.wire import Report
+from workqueue.text import inert_lines, one_line, shorten
+from workqueue.validation import MAX_SECONDS
+
+logger = logging.getLogger("workqueue.task")
+
+MOST_CRASHES = 5
+_LONGEST_ERROR = 2000
+_LONGEST_TRACEBACK = 10_000
+_JITTER = 1.25
+_LONGEST_BACKOFF = 600 / _JITTER
+_MOST_CACHED_STACKS = 500
+# What differs between failures with one cause: quoted text, addresses, and words with digits.
+# An HTTP status or an error number is kept.
+_PARTICULARS = re.compile(
+    r"""(?<!\w)'[^']*'|"[^"]*"|\S*@\S*|\w+://\S*|(?<![\w.-])(?![45]\d\d\b)[\w.-]*\d[\w.-]*"""
+)
+
+_stacks: dict[tuple[tuple[CodeType, int], ...], str] = {}
+
+
+def failure_from(error: BaseException, attempt: Attempt) -> Failure:
+    kind = type(error).__name__
+    try:
+        message = str(error)
+    except Exception:
+        message = ""
+    if not message or isinstance(error, KeyError | SystemExit):
+        message = f"{kind}: {message}".removesuffix(": ")
+    failure = Failure(shorten(message, _LONGEST_ERROR), kind, exception=error)
+    if isinstance(error, Retry):
+        failure.delay, failure.uses_retry = error.delay, error.count
+        return failure
+    failure.may_retry = not isinstance(error, SkipRetry)
+    failure.traceback = shorten(_format_traceback(error), _LONGEST_TRACEBACK)
+    if not attempt.canceled:
+        log_failure(attempt, failure)
+    return failure
+
+
+def _format_traceback(error: BaseException) -> str:
+    if error.__cause__ or error.__context__ or isinstance(error, BaseExceptionGroup):
+        return "".join(traceback.format_exception(error)).rstrip()
+    # Formatting a stack costs as much as fifty tasks, and in an outage it is the same each time.
+    frames, step = [], error.__traceback__
+    while step:
+        frames.append((step.tb_frame.f_code, step.tb_lasti))
+        step = step.tb_next
+    stack = _stacks.get(tuple(frames))
+    if stack is None:
+        if len(_stacks) >= _MOST_CACHED_STACKS:
+            _stacks.clear()
+        stack = _stacks[tuple(frames)] = "".join(traceback.format_tb(error.__traceback__))
+    last_lines = "".join(traceback.format_exception_only(error)).rstrip()
+    return f"Traceback (most recent call last):\n{stack}{last_lines}"
+
+
+def log_failure(attempt: Attempt, failure: Failure) -> None:
+    if not logger.isEnabledFor(logging.ERROR):
+        return
+    error, entry = failure.exception, attempt.entry
+    record = logger.makeRecord(
+        logger.name,
+        logging.ERROR,
+        __file__,
+        0,
+        "Task %s (%s) failed: %s",
+        (entry.id, one_line(entry.type), one_line(failure.message)),
+        (type(error), error, error.__traceback__) if error and failure.traceback else None,
+    )
+    if failure.traceback:
+        record.exc_text = inert_lines(failure.traceback)
+    logger.handle(record)
+
+
+def reason_not_to_run(attempt: Attempt) -> Failure | None:
+    entry = attempt.entry
+    if entry.invalid:
+        return Failure(entry.invalid, "InvalidTask", may_retry=False)
+    if entry.crashes >= MOST_CRASHES:
+        message = f"its worker died while running it, {entry.crashes} times"
+        return Failure(message, "WorkerCrashed", may_retry=False)
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _group(task_type: str, kind: str, message: str) -> str:
+    if kind != "KeyError":
+        message = _PARTICULARS.sub("*", message.partition("\n")[0][:200])
+    return digest(f"{task_type}\n{kind}\n{message}".encode())
+
+
+def _backoff(attempt: Attempt) -> float:
+    first = attempt.entry.backoff
+    if first is None:
+        first = attempt.handler.options.backoff or 0
+    doubled = first * 2.0 ** min(attempt.entry.retried, 64)
+    return min(doubled, max(first, _LONGEST_BACKOFF)) * random.uniform(1, _JITTER)
+
+
+def fill_in_failure(report: Report, attempt: Attempt, failure: Failure) -> None:
+    report.error, report.traceback = failure.message, failure.traceback
+    retries_left = attempt.retries - failure.uses_retry
+    if failure.may_retry and retries_left >= 0:
+        delay = _backoff(attempt) if failure.delay is None else failure.delay
+        report.verdict, report.retries_left = "retry", retries_left
+        report.delay = round(min(delay, MAX_SECONDS) * 1000)
+    else:
+        report.verdict = "fail"
+        report.group = _group(attempt.entry.type, failure.kind, failure.message)

@@ -1,0 +1,100 @@
+"""What the pools share: a line of claimed tasks, and how long that line may be."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from workqueue.context import Attempt, Failure
+from workqueue.worker.runtime import Runtime
+
+# Tasks are claimed ahead only if they should start within this many seconds.
+_HORIZON = 0.005
+_MOST_AHEAD = 1000
+_MOST_BYTES_AHEAD = 8 * 1024 * 1024
+_QUICK_SECONDS = 0.001
+
+
+class Pool(ABC):
+    """Runners take from `line`, and pass each attempt to `finished` unless it was aborted.
+
+    Whoever pops an attempt from `running` owns its ending. Everything else here belongs to the
+    worker's loop.
+    """
+
+    def __init__(self, size: int, runtime: Runtime, finished: Callable[[Any], None]) -> None:
+        self.size = size
+        self.line: SimpleQueue[Attempt] = SimpleQueue()
+        self.running: dict[Attempt, Any] = {}
+        self.stuck: set[Attempt] = set()
+        self.load = 0
+        self.is_quick = False
+        self.is_stopping = False
+        self._runtime = runtime
+        self._finished = finished
+        self._ahead = 0
+
+    @property
+    def slots(self) -> int:
+        """How many tasks can run at once right now."""
+        return self.size
+
+    @property
+    def free_slots(self) -> int:
+        return max(self.slots - self.load, 0)
+
+    @property
+    def room(self) -> int:
+        """How many tasks to claim. Half of the look-ahead is fetched while the other half runs."""
+        room = max(self.slots + self._ahead - self.load, 0)
+        return min(room, max(self.free_slots, (self.slots + self._ahead + 1) // 2))
+
+    def submit(self, attempts: Sequence[Attempt]) -> None:
+        put = self.line.put
+        for attempt in attempts:
+            put(attempt)
+
+    def take_back(self) -> list[Attempt]:
+        """Empties the line."""
+        attempts = []
+        with suppress(Empty):
+            while True:
+                attempts.append(self.line.get_nowait())
+        self.forget_pace()
+        return attempts
+
+    def note_pace(self, count: int, seconds: float, size: int, last: Attempt) -> None:
+        """Set the look-ahead from `count` attempts that just ended, given their totals."""
+        waited = last.started - last.batch.received
+        by_waiting = self._ahead * _HORIZON / waited if waited > _HORIZON else self._ahead + count
+        by_duration = self.size * _HORIZON * count / max(seconds, 1e-9)
+        by_size = _MOST_BYTES_AHEAD * count / size
+        self._ahead = int(min(by_waiting, by_duration, by_size, _MOST_AHEAD))
+        self.is_quick = self._ahead > 0 and seconds < _QUICK_SECONDS * count
+
+    def forget_pace(self) -> None:
+        self._ahead, self.is_quick = 0, False
+
+    def begin_stopping(self) -> None:
+        self.is_stopping = True
+
+    def abort(self, attempt: Attempt, failure: Failure | None = None) -> bool:
+        """End a running attempt from outside. False if it is not running."""
+        self.stuck.add(attempt)
+        runner = self.running.pop(attempt, None)
+        if runner is None:
+            self.stuck.discard(attempt)
+            return False
+        attempt.canceled, attempt.failure = True, failure
+        self._interrupt(runner)
+        return True
+
+    @abstractmethod
+    def start(self) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _interrupt(self, runner: Any) -> None: ...

@@ -1,0 +1,57 @@
+"""The inside of a child process."""
+
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import copy_context
+from multiprocessing.connection import Connection
+from typing import Any
+
+from workqueue.app import WorkQueue
+from workqueue.context import Attempt, Batch
+from workqueue.processes import die_with_parent
+from workqueue.store.fleet import decode_entry
+from workqueue.worker.runtime import Runtime
+
+
+class _Parent:
+    def __init__(self, pipe: Connection, stopping: Any) -> None:
+        self._pipe = pipe
+        self._stopping = stopping
+        self._sending = threading.Lock()
+        self.current: Attempt | None = None
+
+    @property
+    def stopping(self) -> bool:
+        return bool(self._stopping.value)
+
+    def report_progress(self, attempt: Attempt, progress: str) -> None:
+        if attempt is self.current:
+            self.send(progress)
+
+    def send(self, message: object) -> None:
+        with self._sending:
+            self._pipe.send(message)
+
+
+def serve_parent(load_app: Callable[[], WorkQueue], pipe: Connection, stopping: Any) -> None:
+    die_with_parent()
+    # Ctrl-C and systemd signal the whole group, but it is the worker that decides when to stop.
+    for stop_signal in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop_signal, lambda *_: None)
+    app = load_app()
+    runtime, parent = Runtime(app), _Parent(pipe, stopping)
+    runtime.start()
+    with suppress(EOFError, OSError):
+        parent.send(None)
+        while True:
+            entry = decode_entry(pipe.recv_bytes())
+            handler = app.registry.handlers.get(entry.type, runtime.fallback)
+            attempt = parent.current = Attempt(entry, handler, Batch(parent))
+            copy_context().run(runtime.run, attempt)
+            parent.current = None
+            if attempt.failure:
+                attempt.failure.exception = None
+            parent.send((attempt.result, attempt.failure))
+    runtime.stop()

@@ -1,0 +1,152 @@
+"""Handlers in child processes. Each child has a thread here that feeds it and waits for it."""
+
+import logging
+import multiprocessing
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from workqueue.app import WorkQueue
+from workqueue.context import Attempt, Failure
+from workqueue.worker.failures import log_failure
+from workqueue.worker.pools.child import serve_parent
+from workqueue.worker.pools.threads import ThreadPool
+from workqueue.worker.runtime import Runtime
+
+logger = logging.getLogger("workqueue")
+
+AppLoader = Callable[[], WorkQueue]
+
+_RESTART_PAUSE = 1.0
+_STOP_HOOK_SECONDS = 5.0
+# A fork would copy the locks that other threads hold.
+_spawn = multiprocessing.get_context("spawn")
+
+
+class _Child:
+    def __init__(self, load_app: AppLoader, stopping: Any) -> None:
+        self.pipe, far_end = _spawn.Pipe()
+        self.process = _spawn.Process(target=serve_parent, args=(load_app, far_end, stopping))
+        self.process.start()
+        far_end.close()
+
+    def run(self, attempt: Attempt) -> None:
+        self.pipe.send_bytes(msgspec.json.encode(attempt.entry))
+        while isinstance(answer := self.pipe.recv(), str):
+            attempt.batch.host.report_progress(attempt, answer)
+        attempt.result, failure = answer
+        attempt.failure = attempt.failure or failure
+
+    def end(self, patience: float = 0) -> str:
+        """Returns how it ended."""
+        self.pipe.close()
+        self.process.join(patience)
+        self.process.kill()
+        self.process.join()
+        code = self.process.exitcode or 0
+        return f"exit code {code}" if code >= 0 else f"signal {signal.Signals(-code).name}"
+
+
+class _Minder:
+    """Keeps one child alive for one thread."""
+
+    def __init__(self, load_app: AppLoader, stopping: Any) -> None:
+        self._start = partial(_Child, load_app, stopping)
+        self.child: _Child | None = None
+        self.is_dismissed = False
+
+    def wait_for_child(self) -> bool:
+        """False if a new child died in its start hooks."""
+        if self.child and not self.child.process.is_alive():
+            self.child.end()
+            self.child = None
+        if self.child is None:
+            self.child = child = self._start()
+            try:
+                child.pipe.recv()
+            except (EOFError, OSError):
+                self.child, ending = None, child.end(_RESTART_PAUSE)
+                if not self.is_dismissed:
+                    logger.error("A child process failed to start, with %s", ending)
+        return self.child is not None
+
+    def run(self, attempt: Attempt) -> None:
+        if not self.wait_for_child() or self.child is None:
+            message = "no child process could be started"
+            attempt.failure = Failure(message, "ChildDied", uses_retry=False, delay=_RESTART_PAUSE)
+            return
+        try:
+            if not attempt.canceled:
+                self.child.run(attempt)
+        except (EOFError, OSError):
+            ending, self.child = self.child.end(_RESTART_PAUSE), None
+            if not attempt.canceled:
+                attempt.failure = Failure(f"its child process died, with {ending}", "ChildDied")
+                log_failure(attempt, attempt.failure)
+
+    def dismiss(self) -> None:
+        self.is_dismissed = True
+        if child := self.child:
+            with suppress(ValueError):
+                child.process.kill()
+
+
+class ProcessPool(ThreadPool):
+    def __init__(
+        self, size: int, runtime: Runtime, finished: Callable[[Any], None], load_app: AppLoader
+    ) -> None:
+        super().__init__(size, runtime, finished)
+        self._load_app = load_app
+        self._stopping_flag = _spawn.RawValue("b", False)
+        self._ready: set[_Minder] = set()
+        self._threads: dict[_Minder, threading.Thread] = {}
+        self._closed = threading.Event()
+
+    @property
+    def slots(self) -> int:
+        return len(self._ready)
+
+    def begin_stopping(self) -> None:
+        super().begin_stopping()
+        self._stopping_flag.value = True
+
+    def close(self) -> None:
+        self._closed.set()
+        super().close()
+        for minder, thread in list(self._threads.items()):
+            thread.join(_STOP_HOOK_SECONDS + 1 if minder in self._ready else 0)
+            minder.dismiss()
+
+    def _interrupt(self, runner: Any) -> None:
+        self._ready.discard(runner)
+        runner.dismiss()
+        super()._interrupt(runner)
+
+    def _serve(self) -> None:
+        minder = _Minder(self._load_app, self._stopping_flag)
+        self._threads[minder] = threading.current_thread()
+        try:
+            self._run_attempts(lambda: self._take_when_ready(minder), minder.run, runner=minder)
+        finally:
+            if minder.child:
+                minder.child.end(0 if minder.is_dismissed else _STOP_HOOK_SECONDS)
+            self._ready.discard(minder)
+            del self._threads[minder]
+
+    def _take_when_ready(self, minder: _Minder) -> Attempt | None:
+        """A child's start-up is not charged to any task's time-out."""
+        while minder.child is None:
+            self._ready.discard(minder)
+            if self.is_stopping:
+                return None
+            if minder.wait_for_child():
+                self._ready.add(minder)
+                self._finished(None)
+            else:
+                self._closed.wait(_RESTART_PAUSE)
+        return self.line.get()

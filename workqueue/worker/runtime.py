@@ -1,0 +1,138 @@
+"""Running an application's code: its hooks, and a handler inside its middleware."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Callable
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    ExitStack,
+    asynccontextmanager,
+    contextmanager,
+)
+from typing import Any
+
+from workqueue.app import WorkQueue
+from workqueue.context import Attempt, CurrentTask, running_attempt
+from workqueue.errors import InvalidInput, RedisUnavailable, Retry, SkipRetry, TaskFailed
+from workqueue.jsontext import write_json
+from workqueue.registry import Handler, Hook, fallback_handler, refuse_type
+from workqueue.tracing import span_maker
+from workqueue.worker.event_loop import EventLoop
+from workqueue.worker.failures import failure_from
+
+logger = logging.getLogger("workqueue")
+
+
+def _as_wrapper(middleware: Hook) -> Callable[[Attempt], Any]:
+    is_async = inspect.isasyncgenfunction(middleware)
+    manager = asynccontextmanager(middleware) if is_async else contextmanager(middleware)
+    return lambda attempt: manager(CurrentTask(attempt))
+
+
+def _encode_result(result: Any) -> str:
+    try:
+        return write_json(result, "the result").decode()
+    except InvalidInput as error:
+        # The work is done, so running it again would not help.
+        raise SkipRetry(str(error)) from None
+
+
+class Runtime:
+    """A worker has one, and so has each of its child processes."""
+
+    def __init__(self, app: WorkQueue) -> None:
+        self._app = app
+        self._registry = app.registry
+        self._wrappers = [_as_wrapper(middleware) for middleware in app.registry.middleware]
+        self.fallback: Handler = app.registry.fallback or fallback_handler(refuse_type)
+        self.event_loop = EventLoop()
+
+    def start(self) -> None:
+        for hook in self._registry.on_start:
+            self.event_loop.call(hook)
+        if span := span_maker():
+            self._wrappers.insert(
+                0, lambda run: span(run.entry.type, run.entry.id, run.entry.trace)
+            )
+
+    def stop(self) -> None:
+        for hook in reversed(self._registry.on_stop):
+            self._call_hook(hook)
+        self.event_loop.close()
+
+    def tell_of_failure(self, attempt: Attempt) -> None:
+        if failure := attempt.failure:
+            running_attempt.set(attempt)
+            error = failure.exception or TaskFailed(failure.message, failure.traceback)
+            for hook in self._registry.on_failure:
+                self._call_hook(hook, CurrentTask(attempt), error)
+
+    def run(self, attempt: Attempt) -> None:
+        """Leaves a result or a failure in the attempt."""
+        running_attempt.set(attempt)
+        try:
+            if attempt.entry.parents:
+                self._fetch_parents(attempt)
+            result = (
+                self._call_wrapped(attempt)
+                if self._wrappers
+                else attempt.handler.call(attempt.entry)
+            )
+            if result is not None:
+                # Such as an async def behind a plain decorator, which would otherwise never run.
+                if inspect.iscoroutine(result):
+                    result = self.event_loop.run(result)
+                attempt.result = _encode_result(result)
+        except BaseException as error:
+            attempt.failure = attempt.failure or failure_from(error, attempt)
+
+    async def run_async(self, attempt: Attempt) -> None:
+        try:
+            if attempt.entry.parents:
+                await asyncio.to_thread(self._fetch_parents, attempt)
+            if self._wrappers:
+                result = await self._await_wrapped(attempt)
+            else:
+                result = await attempt.handler.call(attempt.entry)
+            if result is not None:
+                attempt.result = _encode_result(result)
+        except BaseException as error:
+            attempt.failure = attempt.failure or failure_from(error, attempt)
+
+    def _call_wrapped(self, attempt: Attempt) -> Any:
+        with ExitStack() as stack:
+            for wrapper in self._wrappers:
+                manager = wrapper(attempt)
+                if isinstance(manager, AbstractAsyncContextManager):
+                    manager = self.event_loop.entered(manager)
+                stack.enter_context(manager)
+            return self.event_loop.call(attempt.handler.call, attempt.entry)
+        return None
+
+    async def _await_wrapped(self, attempt: Attempt) -> Any:
+        async with AsyncExitStack() as stack:
+            for wrapper in self._wrappers:
+                manager = wrapper(attempt)
+                if isinstance(manager, AbstractAsyncContextManager):
+                    await stack.enter_async_context(manager)
+                else:
+                    stack.enter_context(manager)
+            return await attempt.handler.call(attempt.entry)
+        return None
+
+    def _fetch_parents(self, attempt: Attempt) -> None:
+        entry = attempt.entry
+        try:
+            attempt.parent_results = self._app.store.tasks.parent_results(entry.id, entry.parents)
+        except RedisUnavailable as error:
+            raise Retry(
+                f"cannot read its parents' results: {error}", delay=1, count=False
+            ) from None
+
+    def _call_hook(self, hook: Hook, *args: Any) -> None:
+        try:
+            self.event_loop.call(hook, *args)
+        except (Exception, SystemExit):
+            logger.exception("The hook %s failed", getattr(hook, "__name__", hook))
