@@ -1,20 +1,12 @@
 """A private Redis server, fresh for every run."""
 
-import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 
 from bench.processes import LOOPBACK, free_port, is_listening, running, wait_until
-
-
-@cache
-def server_executable() -> Path:
-    if found := shutil.which("valkey-server") or shutil.which("redis-server"):
-        return Path(found)
-    raise SystemExit("The race needs valkey-server or redis-server on PATH.")
+from workqueue.local_redis import server_executable
 
 
 def server_version() -> str:

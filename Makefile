@@ -1,0 +1,60 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run run-producer run-worker redis-up test test-browser lint coverage build bench chaos \
+	soak requirements sample-logs docker-up docker-down
+
+run: .venv/run-ready  ## The producer, a worker and, if need be, a local Redis
+	@exec $(BIN)/workqueue dev
+
+run-producer: .venv/run-ready
+	@exec $(BIN)/python producer.py
+
+run-worker: .venv/run-ready
+	@exec $(BIN)/python worker.py
+
+redis-up: .venv/run-ready  ## Only the local Redis
+	@exec $(BIN)/workqueue redis
+
+test: lint
+	$(BIN)/pytest -n 3
+
+test-browser: .venv/dev-ready  ## Needs Chromium on PATH
+	$(BIN)/pytest -m browser
+
+lint: .venv/dev-ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+coverage: .venv/dev-ready
+	$(BIN)/coverage erase
+	$(BIN)/coverage run -m pytest -n 3
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage report
+
+build: .venv/dev-ready
+	$(BIN)/python -m build
+
+bench: .venv/dev-ready
+	$(BIN)/python -m bench.race $(ARGS)
+
+requirements: .venv/dev-ready  ## requirements.txt, from pyproject.toml
+	$(BIN)/python -m tools.requirements
+
+sample-logs: .venv/run-ready  ## sample-logs.txt, from a real run
+	$(BIN)/python -m tools.sample_logs
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+		echo "WorkQueue needs Python 3.11 or newer: install it, or name one, as in make PYTHON=python3.12" >&2; \
+		exit 1; }
+	@$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+.venv/run-ready: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[local]'
+	@touch $@
+
+.venv/dev-ready: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[local,otel,testing,dev]'
+	@touch $@ .venv/run-ready
