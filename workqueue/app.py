@@ -243,7 +243,6 @@ class WorkQueue:
                 call=call_with_arguments(function, arguments),
                 pool="process" if given.get("process") else "async" if is_async else "thread",
                 options=TaskOptions.parse({field: given.get(field) for field in _OPTION_FIELDS}),
-                is_async=is_async,
                 arguments=arguments,
                 limit=LimitSpec.parse(limit) if limit else None,
                 limit_name=given.get("limit"),

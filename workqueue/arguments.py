@@ -4,8 +4,11 @@ import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NotRequired, get_type_hints
+from types import NoneType, UnionType
+from typing import Any, NotRequired, Union, get_args, get_origin, get_type_hints
 
+import msgspec
+from msgspec import Raw
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
@@ -17,6 +20,14 @@ _KIND = inspect.Parameter
 _JSON_FORMS = ConfigDict(
     ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants"
 )
+
+
+_PLAIN_JSON = (Any, NoneType, bool, int, float, str, list, dict, Union, UnionType)
+_decode = msgspec.json.Decoder().decode
+
+
+def _is_plain_json(hint: Any) -> bool:
+    return (get_origin(hint) or hint) in _PLAIN_JSON and all(map(_is_plain_json, get_args(hint)))
 
 
 class Arguments:
@@ -70,6 +81,14 @@ class Arguments:
         return adapter
 
     @cached_property
+    def _read(self) -> Callable[[bytes | Raw], dict[str, Any]]:
+        validator = self.adapter.validator
+        if all(_is_plain_json(self._hints.get(each.name, Any)) for each in self._named):
+            # For these types the outcome is the same, in less than half the time.
+            return lambda payload: validator.validate_python(_decode(payload))
+        return lambda payload: validator.validate_json(bytes(payload), by_name=True)
+
+    @cached_property
     def _result_adapter(self) -> TypeAdapter[Any]:
         try:
             return TypeAdapter(self._hints.get("return", Any))
@@ -99,12 +118,11 @@ class Arguments:
             raise InvalidInput(f"{self._task_type}: payload must be JSON: {error}") from None
         return check_json(encoded, "payload")
 
-    def from_payload(self, payload: bytes) -> dict[str, Any]:
+    def from_payload(self, payload: bytes | Raw) -> dict[str, Any]:
         try:
-            arguments: dict[str, Any] = self.adapter.validator.validate_json(payload, by_name=True)
+            return self._read(payload)
         except ValidationError as error:
             raise self._misfit(error) from None
-        return arguments
 
     def checked_payload(self, payload: Mapping[str, Any]) -> bytes:
         """For a payload that came as JSON, which is stored as it came."""

@@ -51,6 +51,7 @@ class Attempt(Struct, eq=False):
     entry: Entry
     handler: Handler
     batch: Batch
+    size: int = 0
     started: float = 0
     ended: float = 0
     result: str | None = None

@@ -17,6 +17,7 @@ from workqueue.task import TaskOptions
 ProcessTask = Callable[[str, dict[str, Any]], Any]
 Hook = Callable[..., Any]
 
+_FALLBACK_OPTIONS = TaskOptions(retries=0, backoff=0)
 _decode = msgspec.json.Decoder().decode
 
 
@@ -25,7 +26,6 @@ class Handler:
     call: Callable[[Entry], Any]
     pool: Pool
     options: TaskOptions
-    is_async: bool = False
     arguments: Arguments | None = None
     limit: LimitSpec | None = None
     limit_name: str | None = None
@@ -34,7 +34,7 @@ class Handler:
 def call_with_arguments(function: Hook, arguments: Arguments) -> Callable[[Entry], Any]:
     def call(entry: Entry) -> Any:
         try:
-            named = arguments.from_payload(bytes(entry.payload))
+            named = arguments.from_payload(entry.payload)
         except InvalidInput as error:
             raise SkipRetry(str(error)) from None
         return function(**named)
@@ -43,17 +43,15 @@ def call_with_arguments(function: Hook, arguments: Arguments) -> Callable[[Entry
 
 
 def fallback_handler(process_task: ProcessTask) -> Handler:
-    is_async = inspect.iscoroutinefunction(process_task)
     return Handler(
         lambda entry: process_task(entry.type, _decode(entry.payload)),
-        "async" if is_async else "thread",
-        TaskOptions(retries=0, backoff=0),
-        is_async,
+        "async" if inspect.iscoroutinefunction(process_task) else "thread",
+        _FALLBACK_OPTIONS,
     )
 
 
-def refuse_type(task_type: str, _payload: dict[str, Any]) -> None:
-    raise ValueError(f"unsupported task type: {task_type}" if task_type else "task type is empty")
+def _refuse_type(entry: Entry) -> None:
+    raise ValueError(f"unsupported task type: {entry.type}" if entry.type else "task type is empty")
 
 
 @dataclass
@@ -65,6 +63,12 @@ class Registry:
     on_stop: list[Hook] = field(default_factory=list)
     on_failure: list[Hook] = field(default_factory=list)
     middleware: list[Hook] = field(default_factory=list)
+
+    def handler_for_other_types(self) -> Handler:
+        # Refusing needs no pool of its own, which would only claim past the others' tasks.
+        pools = {handler.pool for handler in self.handlers.values()}
+        pool: Pool = "thread" if "thread" in pools or not pools else min(pools)
+        return self.fallback or Handler(_refuse_type, pool, _FALLBACK_OPTIONS)
 
     def add(self, task_type: str, handler: Handler) -> None:
         if task_type in self.handlers:

@@ -22,7 +22,7 @@ ENDED_STATES: tuple[State, ...] = ("completed", "failed", "canceled")
 
 DEFAULT_QUEUE = "default"
 MAX_BATCH_TASKS = 1000
-MAX_PARENTS = 10_000
+MAX_PARENTS = 20_000
 MAX_TYPE_LENGTH = 500
 
 NAME_PATTERN = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:+=-]{0,127}")

@@ -1,5 +1,6 @@
 """`workqueue worker` and `python worker.py`."""
 
+import gc
 import logging
 import os
 import sys
@@ -54,6 +55,7 @@ def run_until_stopped(worker: Worker) -> None:
     pools = ", ".join(f"{name} {size}" for name, size in worker.profile.concurrency.items())
     queues = ", ".join(worker.profile.queues)
     logger.info("Worker %s started (%s) on the queues %s", worker.id, pools, queues)
+    gc.freeze()  # or every full collection would walk all that the imports made
     worker.run()
     logger.info("Worker %s %s", worker.id, "is restarting" if worker.wants_restart else "stopped")
     if worker.wants_restart:

@@ -12,6 +12,7 @@ from workqueue.store.link import Link
 from workqueue.store.wire import (
     ANY_TYPE,
     Claims,
+    Completion,
     Demand,
     Entry,
     NewTask,
@@ -120,6 +121,7 @@ class Session:
     def exchange(
         self,
         reports: Sequence[Report],
+        completions: Sequence[Completion],
         demand: Demand | None,
         *,
         nudge: bool = False,
@@ -129,6 +131,8 @@ class Session:
         request = self._request()
         if reports:
             request["reports"] = reports
+        if completions:
+            request["completions"] = completions
         if demand:
             request["demand"] = demand
         if nudge:

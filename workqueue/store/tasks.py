@@ -1,6 +1,7 @@
 """Creating, reading and steering tasks."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -47,6 +48,7 @@ class _Existing(Wire):
 class _Tasks(Wire):
     refusal: Refusal | None = None
     existing: list[_Existing] = []
+    has_chores: bool = False
     reached: int = 0
     tasks: list[TaskRecord] = []
 
@@ -106,8 +108,10 @@ class TaskStore:
         request: dict[str, Any] = {"drafts": drafts}
         if describe:
             request["describe"] = MAX_PARENTS
+        is_plain = not (describe or any(draft.depends_on for draft in drafts))
+        script = "enqueue" if is_plain else "enqueue_and_describe"
         try:
-            fields, blobs = self._link.run("enqueue", request, bodies, replicate=True)
+            fields, blobs = self._link.run(script, request, bodies, replicate=True)
         except RedisUnavailable as error:
             if error.may_have_run or isinstance(error, NotReplicated):
                 subject = f"task {ids[0]}" if len(ids) == 1 else "the tasks"
@@ -118,6 +122,10 @@ class TaskStore:
             index = reply.refusal.index
             place = f"tasks[{positions[index]}]: " if positions else ""
             raise refusal_error(reply.refusal, ids[index], place)
+        if reply.has_chores:
+            # The tasks are safe already, and any worker would finish this.
+            with suppress(RedisUnavailable):
+                self._settle()
         created = len(ids)
         for existing in reply.existing:
             # An id that was made here is found again only by a resend.
@@ -152,9 +160,13 @@ class TaskStore:
             request = without_none(ids=ids[len(answers) :], only_state=only_state)
             reply = decode(self._link.run(verb, request, resend=False)[0])
             answers += reply["answers"]
-            while reply["has_chores"]:
-                reply = decode(self._link.run("settle", {})[0])
+            if reply["has_chores"]:
+                self._settle()
         return answers
+
+    def _settle(self) -> None:
+        while decode(self._link.run("settle", {})[0])["has_chores"]:
+            pass
 
     def parent_results(self, task_id: str, count: int) -> list[bytes]:
         results: list[bytes] = []

@@ -78,8 +78,8 @@ class TaskRecord(Wire):
     id: str
     state: State
     queue: str
-    worker: str
     created: int
+    worker: str = ""
     retries: int = 0
     attempts: int = 0
     started: int | None = None
@@ -96,14 +96,19 @@ class TaskRecord(Wire):
     dependents: list[str] = []
 
 
-class Report(Wire):
-    """With only an id and a token, it says that the task completed."""
+class Completion(Wire):
+    """The tasks of one claim that have completed. `size` is their bytes in all."""
 
+    token: str
+    ids: list[str]
+    size: int
+    results: dict[str, str] | None = None
+
+
+class Report(Wire):
     id: str
     token: str
-    result: str | None = None
-    verdict: Literal["retry", "fail", "release", "progress"] | None = None
-    settled_retries: str | None = None
+    verdict: Literal["retry", "fail", "release", "progress"]
     error: str | None = None
     traceback: str | None = None
     group: str | None = None
@@ -138,9 +143,10 @@ class Capacity(Wire, kw_only=True):
 class Demand(Capacity, kw_only=True):
     token: str
     queues: list[QueueShare]
+    fallback_pool: Pool
     pools: dict[str, Pool] = {}
     limits: dict[str, Limit] = {}
-    fallback: Pool | None = None
+    has_fallback: bool = False
     strict: bool = False
 
 

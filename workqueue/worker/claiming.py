@@ -60,12 +60,13 @@ class Demands:
         self._crew = crew
         self._tokens = itertools.count(1)
         self.shares = list(map(QueueShare, profile.queues, profile.weights))
-        handlers, fallback = app.registry.handlers, app.registry.fallback
+        handlers = app.registry.handlers
         self._demand = partial(
             Demand,
             pools={type_token(name): crew.pool_name(each.pool) for name, each in handlers.items()},
             limits=profile.limits,
-            fallback=fallback.pool if fallback else None,
+            fallback_pool=crew.pool_name(crew.fallback.pool),
+            has_fallback=app.registry.fallback is not None,
             strict=app.settings.strict_queues,
         )
 

@@ -38,28 +38,29 @@ class Crew:
         load_app: AppLoader | None,
     ) -> None:
         self._handlers = app.registry.handlers
-        self._fallback = runtime.fallback
+        self.fallback = runtime.fallback
         self._outbox = outbox
         settings = app.settings
-        needed = {handler.pool for handler in (*self._handlers.values(), self._fallback)}
-        threads = ThreadPool(settings.concurrency, runtime, finished)
-        self.pools: dict[PoolName, Pool] = {"thread": threads}
+        needed = {handler.pool for handler in (*self._handlers.values(), self.fallback)}
+        self._has_children = load_app is not None
+        self.pools: dict[PoolName, Pool] = {}
+        if "thread" in map(self.pool_name, needed):
+            self.pools["thread"] = ThreadPool(settings.concurrency, runtime, finished)
         if "async" in needed:
             self.pools["async"] = CoroutinePool(settings.async_concurrency, runtime, finished)
         if "process" in needed and load_app:
             size = settings.child_processes
             self.pools["process"] = ProcessPool(size, runtime, finished, load_app)
-        self._pool_for = {name: self.pools.get(name, threads) for name in needed}
+        self._pool_for = {name: self.pools[self.pool_name(name)] for name in needed}
 
         self.held: set[Attempt] = set()
         self._suspects: set[Attempt] = set()
-        self._arrived: list[Attempt] = []
         self._batches_in_line: list[Attempt] = []
         self.next_deadline = NEVER
 
     def pool_name(self, wanted: PoolName) -> PoolName:
         """With no way to load the application again, child processes' tasks run on threads."""
-        return wanted if wanted in self.pools else "thread"
+        return "thread" if wanted == "process" and not self._has_children else wanted
 
     @property
     def holds_suspect(self) -> bool:
@@ -67,12 +68,16 @@ class Crew:
         return bool(self._suspects)
 
     @property
+    def is_quick(self) -> bool:
+        return all(pool.is_quick for pool in self.pools.values() if pool.load)
+
+    @property
     def stuck_count(self) -> int:
         return sum(len(pool.stuck) for pool in self.pools.values())
 
     def accept(self, entries: list[bytes], batch: Batch) -> None:
         """They count as held from now, and start at the next dispatch()."""
-        handlers, fallback, arrived = self._handlers, self._fallback, self._arrived
+        handlers, fallback = self._handlers, self.fallback
         pool_for, held = self._pool_for, self.held
         for raw_entry in entries:
             try:
@@ -82,15 +87,16 @@ class Crew:
                 logger.warning("A list entry was altered and is being restored: %s", error)
                 continue
             handler = handlers.get(entry.type, fallback)
-            attempt = Attempt(entry, handler, batch)
+            attempt = Attempt(entry, handler, batch, len(raw_entry))
             held.add(attempt)
             if (entry.crashes or entry.invalid) and not self._may_run(attempt):
                 continue
             if entry.timeout or handler.options.timeout:
                 deadline = batch.received + (attempt.timeout or 0)
                 self.next_deadline = min(self.next_deadline, deadline)
-            pool_for[handler.pool].load += 1
-            arrived.append(attempt)
+            pool = pool_for[handler.pool]
+            pool.load += 1
+            pool.arrived.append(attempt)
 
     def _may_run(self, attempt: Attempt) -> bool:
         attempt.failure = reason_not_to_run(attempt)
@@ -102,13 +108,12 @@ class Crew:
         return attempt.failure is None
 
     def dispatch(self) -> None:
-        if self._arrived:
-            arrived, self._arrived = self._arrived, []
-            for pool, attempts in self._by_pool(arrived):
-                self._batches_in_line.append(attempts[-1])
-                pool.submit(attempts)
-            give_back_at = arrived[0].batch.received + _LONGEST_IN_LINE
-            self.next_deadline = min(self.next_deadline, give_back_at)
+        for pool in self.pools.values():
+            if pool.arrived:
+                last = pool.arrived[-1]
+                self._batches_in_line.append(last)
+                self.next_deadline = min(self.next_deadline, last.batch.received + _LONGEST_IN_LINE)
+                pool.dispatch()
 
     def collect(self, attempts: list[Attempt]) -> None:
         """Takes what the pools have finished with, started or not."""
@@ -118,7 +123,7 @@ class Crew:
         for pool, ended in self._by_pool(ran):
             pool.load -= len(ended)
             seconds = sum([attempt.ended - attempt.started for attempt in ended])
-            size = sum([len(attempt.entry.payload) for attempt in ended])
+            size = sum([attempt.size for attempt in ended])
             pool.note_pace(len(ended), seconds, size, ended[-1])
         if ran:
             self._outbox.record(ran)
@@ -152,8 +157,6 @@ class Crew:
             attempt.canceled = True
 
     def give_back_waiting(self) -> None:
-        arrived, self._arrived = self._arrived, []
-        self._give_back(arrived)
         for pool in self.pools.values():
             self._give_back(pool.take_back())
 

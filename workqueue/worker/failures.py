@@ -110,13 +110,13 @@ def _backoff(attempt: Attempt) -> float:
     return min(doubled, max(first, _LONGEST_BACKOFF)) * random.uniform(1, _JITTER)
 
 
-def fill_in_failure(report: Report, attempt: Attempt, failure: Failure) -> None:
-    report.error, report.traceback = failure.message, failure.traceback
-    retries_left = attempt.retries - failure.uses_retry
+def failure_report(attempt: Attempt, failure: Failure) -> Report:
+    entry, retries_left = attempt.entry, attempt.retries - failure.uses_retry
+    report = Report(entry.id, attempt.batch.token, "fail", failure.message, failure.traceback)
     if failure.may_retry and retries_left >= 0:
         delay = _backoff(attempt) if failure.delay is None else failure.delay
         report.verdict, report.retries_left = "retry", retries_left
         report.delay = round(min(delay, MAX_SECONDS) * 1000)
     else:
-        report.verdict = "fail"
-        report.group = _group(attempt.entry.type, failure.kind, failure.message)
+        report.group = _group(entry.type, failure.kind, failure.message)
+    return report

@@ -18,7 +18,7 @@ from workqueue.worker.adoption import adopt_bare_entries
 from workqueue.worker.claiming import Demands, IdleWait, WaitOutcome, new_worker_id, profile_of
 from workqueue.worker.crew import NEVER, Crew
 from workqueue.worker.heartbeat import Heartbeat
-from workqueue.worker.outbox import Outbox
+from workqueue.worker.outbox import Outbox, Parcel
 from workqueue.worker.pools.processes import AppLoader
 from workqueue.worker.runtime import Runtime
 from workqueue.worker.task_log import TaskLog
@@ -29,6 +29,7 @@ logger = logging.getLogger("workqueue")
 _CLAIM_LIFETIME = 2.5
 _RECONNECT_PAUSE = 0.25
 _PROGRESS_PAUSE = 0.05
+_STREAMING_BATCH = 64
 MOST_STUCK = 100
 
 Event = Attempt | Callable[[], None] | None
@@ -72,6 +73,7 @@ class Worker:
         self._progress_due = 0.0
         self._unfilled: Capacity | None = None
         self._has_chores = False
+        self._is_streaming = False
         self._was_nudged = False
         self._bare_queue: str | None = None
         self._task_due = NEVER
@@ -109,7 +111,8 @@ class Worker:
     def _turn(self, patience: float) -> float:
         """Returns how long the next turn may wait for an event."""
         try:
-            self._take_events(patience)
+            if not self._is_streaming:
+                self._take_events(patience)
             now = monotonic()
             if now >= self.crew.next_deadline:
                 self.crew.enforce_deadlines(now)
@@ -117,6 +120,7 @@ class Worker:
                 return 0
         except RedisUnavailable as error:
             self._note_outage(error)
+        self._is_streaming = False
         self.crew.dispatch()
         return self._next_alarm() - monotonic()
 
@@ -152,31 +156,48 @@ class Worker:
             adopt_bare_entries(self._app.store, queue)
 
         is_due = now >= self._task_due
-        reports = self._outbox.next_reports()
+        parcels = self._outbox.parcels
         demand, nudge = None, False
         if waiting:
             nudge = not self._was_nudged and (
                 is_due or self.stopping or self._demands.outgrows(waiting)
             )
-        elif not self.stopping and len(reports) == len(self._outbox):
-            if reports or is_due or not self._unfilled or self._demands.outgrows(self._unfilled):
+        elif not self.stopping and len(parcels) <= 1:
+            if parcels or is_due or not self._unfilled or self._demands.outgrows(self._unfilled):
                 demand = self._demands.next(look_ahead=True)
             else:
                 self._idle()
-        if not (reports or demand or nudge or is_due or self._has_chores):
+        if not (parcels or demand or nudge or is_due or self._has_chores):
             return False
 
-        # Tasks from the last claim start once this request is sent, and run while Redis works.
         sent_at = monotonic()
-        claims, entries = self._session.exchange(
-            reports, demand, nudge=nudge, meanwhile=self.crew.dispatch
-        )
+        claims, entries = self._exchange(demand, nudge)
         self._was_nudged = self._was_nudged or nudge
         if is_due:
             self._task_due = NEVER
-        self.crew.held.difference_update(self._outbox.delivered(len(reports)))
         self._take_claims(claims, entries, demand, sent_at)
         return True
+
+    def _exchange(self, demand: Demand | None, nudge: bool) -> tuple[Claims, list[bytes]]:
+        parcels = self._outbox.parcels
+        parcel = parcels.popleft() if parcels else Parcel()
+        try:
+            claims, entries = self._session.exchange(
+                parcel.reports, parcel.completions, demand, nudge=nudge, meanwhile=self._meanwhile
+            )
+        except RedisUnavailable:
+            if parcel.reports or parcel.completions:
+                parcels.appendleft(parcel)
+            raise
+        self.crew.held.difference_update(parcel.attempts)
+        self._is_streaming = len(entries) >= _STREAMING_BATCH and self.crew.is_quick
+        return claims, entries
+
+    def _meanwhile(self) -> None:
+        """What can wait until a request is sent, and then costs nothing, since Redis is at work."""
+        if self._is_streaming:
+            self._take_events(0)
+        self.crew.dispatch()
 
     def _idle(self) -> None:
         self.crew.dispatch()
@@ -270,9 +291,8 @@ class Worker:
         self.crew.abandon_running()
         try:
             self._take_events(0)
-            while reports := self._outbox.next_reports():
-                self._session.exchange(reports, None)
-                self._outbox.delivered(len(reports))
+            while self._outbox.parcels:
+                self._exchange(None, nudge=False)
             self._session.leave()
         except WorkQueueError as error:
             if self.crew.held:

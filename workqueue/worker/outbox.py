@@ -1,18 +1,36 @@
 """Ended attempts, on their way to logs.txt, the meter and then Redis."""
 
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 
-from workqueue.context import Attempt
+from workqueue.context import Attempt, Failure
 from workqueue.meter import Meter
-from workqueue.store.wire import Report
-from workqueue.worker.failures import fill_in_failure
+from workqueue.store.wire import Completion, Report
+from workqueue.worker.failures import failure_report
 from workqueue.worker.runtime import Runtime
 from workqueue.worker.task_log import TaskLog, log_line
 
-_MOST_REPORTS = 1000
-_MOST_REPORT_BYTES = 4 * 1024 * 1024
+_MOST_PER_PARCEL = 1000
+_MOST_BYTES_PER_PARCEL = 4 * 1024 * 1024
+_LARGE_RESULT = _MOST_BYTES_PER_PARCEL // _MOST_PER_PARCEL
+
+_token_of = attrgetter("batch.token")
+
+
+class Parcel:
+    """As much as one round trip reports. `attempts` are those that it lets go of."""
+
+    __slots__ = ("attempts", "completions", "reports", "size")
+
+    def __init__(self) -> None:
+        self.reports: list[Report] = []
+        self.completions: list[Completion] = []
+        self.attempts: list[Attempt] = []
+        self.size = 0
 
 
 class Outbox:
@@ -26,41 +44,60 @@ class Outbox:
         self._hooks = hooks
         self._on_loop = on_loop
         self._hook_thread = ThreadPoolExecutor(1, "failure-hooks")
-        self._reports: list[Report] = []
-        self._attempts: list[Attempt | None] = []
-        self._bytes = 0
-
-    def __len__(self) -> int:
-        return len(self._reports)
+        self.parcels: deque[Parcel] = deque()
 
     def add(self, report: Report, attempt: Attempt | None = None) -> None:
-        """`attempt` is the one that this report lets go of."""
-        self._reports.append(report)
-        self._attempts.append(attempt)
+        parcel = self._open_parcel()
+        parcel.reports.append(report)
+        parcel.size += len(report.traceback or "")
+        if attempt:
+            parcel.attempts.append(attempt)
 
     def release(self, attempt: Attempt) -> None:
-        self.add(Report(attempt.entry.id, attempt.batch.token, verdict="release"), attempt)
+        self.add(Report(attempt.entry.id, attempt.batch.token, "release"), attempt)
 
     def record(self, attempts: list[Attempt]) -> None:
         if self._log.is_on:
             self._log.write([log_line(attempt) for attempt in attempts])
         self._count(attempts)
-        reports, reported = self._reports, self._attempts
-        for attempt in attempts:
-            entry = attempt.entry
-            report = Report(entry.id, attempt.batch.token)
-            if entry.inherit and attempt.handler.options.retries:
-                report.settled_retries = str(attempt.retries)
-            if attempt.failure:
-                fill_in_failure(report, attempt, attempt.failure)
-                if report.verdict == "fail" and self._hooks and not attempt.failure.is_cancel:
-                    self._hook_thread.submit(self._tell_hooks, self._hooks, report, attempt)
-                    continue
-            elif attempt.result:
-                report.result = attempt.result
-                self._bytes += len(attempt.result)
-            reports.append(report)
-            reported.append(attempt)
+        for token, same_claim in groupby(attempts, _token_of):
+            completed = []
+            for attempt in same_claim:
+                if attempt.failure:
+                    self._add_failure(attempt, attempt.failure)
+                elif attempt.result and len(attempt.result) > _LARGE_RESULT:
+                    self._add_completed(token, [attempt])
+                else:
+                    completed.append(attempt)
+            if completed:
+                self._add_completed(token, completed)
+
+    def _open_parcel(self) -> Parcel:
+        last = self.parcels[-1] if self.parcels else None
+        if (
+            not last
+            or len(last.attempts) >= _MOST_PER_PARCEL
+            or last.size >= _MOST_BYTES_PER_PARCEL
+        ):
+            self.parcels.append(Parcel())
+        return self.parcels[-1]
+
+    def _add_completed(self, token: str, attempts: list[Attempt]) -> None:
+        results = {attempt.entry.id: attempt.result for attempt in attempts if attempt.result}
+        result_bytes = sum(map(len, results.values()))
+        size = result_bytes + sum([attempt.size for attempt in attempts])
+        ids = [attempt.entry.id for attempt in attempts]
+        parcel = self._open_parcel()
+        parcel.completions.append(Completion(token, ids, size, results or None))
+        parcel.attempts += attempts
+        parcel.size += result_bytes
+
+    def _add_failure(self, attempt: Attempt, failure: Failure) -> None:
+        report = failure_report(attempt, failure)
+        if report.verdict == "fail" and self._hooks and not failure.is_cancel:
+            self._hook_thread.submit(self._tell_hooks, self._hooks, report, attempt)
+        else:
+            self.add(report, attempt)
 
     def _tell_hooks(self, hooks: Runtime, report: Report, attempt: Attempt) -> None:
         # Before the report, so that a crash here repeats the hooks rather than losing them.
@@ -78,24 +115,6 @@ class Outbox:
                 waits=[abs(each.batch.claimed_at - each.entry.stamp) / 1e6 for each in same],
                 runs=[attempt.ended - attempt.started for attempt in same],
             )
-
-    def next_reports(self) -> list[Report]:
-        reports = self._reports[:_MOST_REPORTS]
-        if self._bytes > _MOST_REPORT_BYTES:
-            size = 0
-            for count, report in enumerate(reports, start=1):
-                size += len(report.result or "")
-                if size > _MOST_REPORT_BYTES:
-                    return reports[:count]
-        return reports
-
-    def delivered(self, count: int) -> list[Attempt | None]:
-        """Forget the first `count` reports, and return their attempts."""
-        attempts = self._attempts[:count]
-        del self._reports[:count], self._attempts[:count]
-        if not self._reports:
-            self._bytes = 0
-        return attempts
 
     def close(self) -> None:
         self._hook_thread.shutdown(wait=False, cancel_futures=True)

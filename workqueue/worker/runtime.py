@@ -17,7 +17,7 @@ from workqueue.app import WorkQueue
 from workqueue.context import Attempt, CurrentTask, running_attempt
 from workqueue.errors import InvalidInput, RedisUnavailable, Retry, SkipRetry, TaskFailed
 from workqueue.jsontext import write_json
-from workqueue.registry import Handler, Hook, fallback_handler, refuse_type
+from workqueue.registry import Hook
 from workqueue.tracing import span_maker
 from workqueue.worker.event_loop import EventLoop
 from workqueue.worker.failures import failure_from
@@ -46,7 +46,7 @@ class Runtime:
         self._app = app
         self._registry = app.registry
         self._wrappers = [_as_wrapper(middleware) for middleware in app.registry.middleware]
-        self.fallback: Handler = app.registry.fallback or fallback_handler(refuse_type)
+        self.fallback = app.registry.handler_for_other_types()
         self.event_loop = EventLoop()
 
     def start(self) -> None:

@@ -1,6 +1,6 @@
 -- Turns bare entries into tasks, each in its place in the list. One that another worker has
 -- adopted meanwhile is no longer found, so it is skipped.
--- Takes: queue, drafts, and for each its entry and its body. Returns: maybe refusal.
+-- Takes: queue, drafts, and for each its entry and its body. Returns: refusal or has_chores.
 --! use create
 
 local VACATED = '{"vacated":true}'
@@ -15,8 +15,8 @@ for i = #input.drafts, 1, -1 do
 end
 
 local drafts = {}
-walk_entries(input.queue, 0, STEP_TASKS, function(entry, meaning, position)
-  local draft = meaning == 'bare' and drafts_by_entry[entry] and table.remove(drafts_by_entry[entry])
+walk_entries(input.queue, 0, STEP_TASKS, function(kind, _, entry, position)
+  local draft = kind == BARE and drafts_by_entry[entry] and table.remove(drafts_by_entry[entry])
   if draft then
     draft.found_at, draft.position = position, draft.queue == input.queue and position or nil
     drafts[#drafts + 1] = draft
@@ -29,7 +29,6 @@ if refusal then
   return reply({refusal = refusal})
 end
 create_tasks(drafts)
-commit()
 
 -- Tasks that are delayed, blocked, duplicates or for another queue leave the list.
 local list, vacated = queue_key(input.queue), 0
@@ -40,6 +39,6 @@ for _, draft in ipairs(drafts) do
   end
 end
 if vacated > 0 then call('LREM', list, vacated, VACATED) end
-commit_and_settle()
+local has_chores = commit_and_settle()
 ring_bells()
-return reply({})
+return reply({has_chores = has_chores})

@@ -3,6 +3,6 @@
 
 return operate(function(task)
   if task.state == 'active' then return 'active' end
-  purge({task}, 'was deleted')
+  purge(task, 'was deleted')
   return 'done'
 end)

@@ -1,5 +1,6 @@
 -- A worker's round trip: reports on its tasks, moves on those that are due, and claims more.
--- Takes: worker, retention, and maybe reports, demand (see claim.lua) and nudge, to end its wait.
+-- Takes: worker, retention, and maybe reports and completions (outcomes.lua), demand (claim.lua)
+-- and nudge, to end its wait.
 -- Returns: registered, has_chores, queues, and maybe due, bare and unfilled (the part of the
 -- demand for which there is nothing more); the claimed entries.
 --! use outcomes claim
@@ -22,9 +23,13 @@ local registered = call('HEXISTS', key.profiles, input.worker) == 1
 if registered then call('ZADD', key.workers, NOW_TEXT, input.worker) end
 
 if input.reports then apply_reports(input.worker, input.reports) end
-local has_ended_some = #just_ended > 0
-local has_chores = commit_and_settle()
-if has_ended_some then has_chores = trim_history(input.retention) or has_chores end
+if input.completions then apply_completions(input.worker, input.completions) end
+local has_chores
+if input.reports or input.completions then
+  has_chores = settle_and_trim(input.retention)
+else
+  has_chores = commit_and_settle()
+end
 local due = earlier(promote('retry'), promote('scheduled'))
 
 local outcome, claimed = {}, {}

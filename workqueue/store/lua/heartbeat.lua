@@ -32,14 +32,13 @@ if dead then
   local has_crashed = call('SISMEMBER', key.stopping, dead) == 0
   recovered = {worker = dead, tasks = (retire_worker(dead, has_crashed))}
 end
-local has_chores = trim_history(input.retention)
-has_chores = commit_and_settle() or has_chores or dead ~= nil
+local has_chores = settle_and_trim(input.retention) or dead ~= nil
 sample_depth()
 ring_bells()
 
 local held = {}
 for i, task in ipairs(held_by(me)) do
-  held[i] = {id = task.id, token = task.token, cancel = task.extra.cancel}
+  held[i] = {id = task.id, token = task.run.token, cancel = task.extra.cancel}
 end
 
 local next_tick, lacks_schedules = score_at(family.ticks .. 'api', 0), false

@@ -2,9 +2,7 @@
 -- Takes: id, skip. Returns: the results.
 --! use dependencies
 
-local all, references = words(call('HGET', key.parents, input.id)), {}
-for i = 1, STEP_TASKS * 4 do references[i] = all[input.skip + i] end
-
+local references = call('LRANGE', family.parents .. input.id, input.skip, input.skip + 2 * STEP_TASKS - 1)
 local results = {}
 for i, parent in ipairs(load_referenced(references)) do
   results[i] = parent and call('HGET', key.results, parent.id) or

@@ -3,7 +3,7 @@
 --! use entries
 
 local bare = {}
-walk_entries(input.queue, 0, STEP_TASKS, function(entry, meaning)
-  if meaning == 'bare' then bare[#bare + 1] = entry end
+walk_entries(input.queue, 0, STEP_TASKS, function(kind, _, entry)
+  if kind == BARE then bare[#bare + 1] = entry end
 end)
 return reply({}, bare)

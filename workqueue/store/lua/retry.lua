@@ -16,8 +16,6 @@ return operate(function(task)
     set_extra(task, name, nil)
   end
   later('HDEL', key.progress, task.id)
-  task.started, task.ended = '-', '-'
-  local references = parents_of(task)
-  await_parents(task, references, load_referenced(references))
+  if task.extra.parents then block_on_parents(task) else push_back(task) end
   return 'done'
 end)

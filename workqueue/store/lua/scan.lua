@@ -19,7 +19,7 @@ end
 -- Returns true when the step must end.
 local function consider(task, task_place)
   scanned, place = scanned + 1, task_place
-  if type(task) == 'table' and (not input.queue or task.queue == input.queue) and
+  if task and (not input.queue or task.queue == input.queue) and
      (not input.type or task.type == input.type) and (not input.needles or mentions_needle(task)) then
     found[#found + 1] = task.id
     found_bytes = found_bytes + task.size
@@ -34,8 +34,9 @@ local function scan_list()
   local from = place and math.max((tonumber(place) or 0) - taken + 1, 0) or 0
   local length = call('LLEN', queue_key(input.queue))
   if from >= length then return end
-  walk_entries(input.queue, from, input.most, function(_, meaning, position)
-    return consider(meaning, digits(taken + position))
+  walk_entries(input.queue, from, input.most, function(kind, id, _, position)
+    local may_match = type(kind) == 'string' and (not input.type or kind == input.type)
+    return consider(may_match and load_task(id), digits(taken + position))
   end)
   is_cut_short = from + scanned < length
 end

@@ -9,8 +9,8 @@ local COUNTED = {'scheduled', 'blocked', 'active', 'retry', 'completed', 'failed
 local function oldest_stamp(queue)
   local stamp = nil
   for _, most in ipairs({1, READ_CHUNK}) do
-    walk_entries(queue, 0, most, function(_, meaning)
-      stamp = type(meaning) == 'table' and tonumber(meaning.stamp) or nil
+    walk_entries(queue, 0, most, function(kind, id)
+      stamp = type(kind) == 'string' and tonumber(load_task(id).stamp) or nil
       return stamp
     end)
     if stamp then break end

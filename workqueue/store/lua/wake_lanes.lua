@@ -5,7 +5,7 @@
 local index = lanes_key('limit', input.queue)
 local page = call('ZSCAN', index, input.cursor, 'COUNT', STEP_TASKS)
 write_even_if_full()
-for i = 1, #page[2], 2 do later('ZADD', index, digits(NOW_MICROS), page[2][i]) end
+for i = 1, #page[2], 2 do later('ZADD', index, NOW_MICROS_TEXT, page[2][i]) end
 flush_writes()
 lane_news[input.queue] = true
 ring_bells()

@@ -1,7 +1,7 @@
 """What the pools share: a line of claimed tasks, and how long that line may be."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -25,6 +25,7 @@ class Pool(ABC):
 
     def __init__(self, size: int, runtime: Runtime, finished: Callable[[Any], None]) -> None:
         self.size = size
+        self.arrived: list[Attempt] = []
         self.line: SimpleQueue[Attempt] = SimpleQueue()
         self.running: dict[Attempt, Any] = {}
         self.stuck: set[Attempt] = set()
@@ -47,17 +48,20 @@ class Pool(ABC):
     @property
     def room(self) -> int:
         """How many tasks to claim. Half of the look-ahead is fetched while the other half runs."""
-        room = max(self.slots + self._ahead - self.load, 0)
-        return min(room, max(self.free_slots, (self.slots + self._ahead + 1) // 2))
+        if not self._ahead:
+            return self.free_slots
+        most = self.slots + self._ahead
+        unfinished = len(self.arrived) + self.line.qsize() + len(self.running)
+        return max(self.free_slots, min(most - unfinished, most // 2))
 
-    def submit(self, attempts: Sequence[Attempt]) -> None:
-        put = self.line.put
-        for attempt in attempts:
+    def dispatch(self) -> None:
+        arrived, self.arrived, put = self.arrived, [], self.line.put
+        for attempt in arrived:
             put(attempt)
 
     def take_back(self) -> list[Attempt]:
-        """Empties the line."""
-        attempts = []
+        """All that have not started."""
+        attempts, self.arrived = self.arrived, []
         with suppress(Empty):
             while True:
                 attempts.append(self.line.get_nowait())

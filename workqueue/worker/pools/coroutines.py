@@ -6,13 +6,12 @@ long as they leave no mark on it.
 
 import asyncio
 import time
-from collections.abc import Sequence
 from contextvars import Context, copy_context
 from queue import Empty
 from time import monotonic
 from typing import Any
 
-from workqueue.context import Attempt, running_attempt
+from workqueue.context import running_attempt
 from workqueue.worker.pools.base import Pool
 
 _LONGEST_TURN = 0.005
@@ -25,8 +24,8 @@ class CoroutinePool(Pool):
         self._runners: set[asyncio.Task[None]] = set()
         self._aborted: set[asyncio.Task[None]] = set()
 
-    def submit(self, attempts: Sequence[Attempt]) -> None:
-        super().submit(attempts)
+    def dispatch(self) -> None:
+        super().dispatch()
         self._loop.call_soon_threadsafe(self._add_runners, 1)
 
     def close(self) -> None:

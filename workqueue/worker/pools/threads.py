@@ -20,7 +20,8 @@ class ThreadPool(Pool):
             self._add_thread()
 
     def close(self) -> None:
-        self.submit([_NO_MORE] * self.size)
+        for _ in range(self.size):
+            self.line.put(_NO_MORE)
 
     def _interrupt(self, runner: Any) -> None:
         if not self.is_stopping:

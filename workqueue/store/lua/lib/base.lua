@@ -8,7 +8,7 @@ local STEP_TASKS = 500                  -- Redis serves nobody else while a scri
 local STEP_BYTES = 4 * 1024 * 1024      -- so each does a bounded step and is called again
 local MOST_ARGUMENTS = 4000             -- Lua's stack holds 8,000
 
-local call = redis.call
+local call, match = redis.call, string.match
 local input = cjson.decode(ARGV[1])
 
 local stored = call('HMGET', key.meta, 'format', 'clock_offset')
@@ -21,11 +21,13 @@ local clock = call('TIME')
 local NOW_MICROS = clock[1] * 1000000 + clock[2] + (stored[2] or 0) * 1000
 local NOW = math.floor(NOW_MICROS / 1000)
 
+-- Lua itself would round a number to 14 digits.
 local function digits(number)
   return string.format('%.0f', number)
 end
 
-local NOW_TEXT = digits(NOW)
+local NOW_MICROS_TEXT = digits(NOW_MICROS)
+local NOW_TEXT = string.sub(NOW_MICROS_TEXT, 1, -4)
 local bytes_handled = 0
 
 local function step_is_full()

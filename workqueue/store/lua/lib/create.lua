@@ -49,11 +49,11 @@ end
 -- Writes no task. Marks each draft that stands for an existing task with `same_as`, and returns
 -- the first reason to refuse them all, if there is one.
 local function check_drafts(drafts)
-  local ids, by_id, unique_ids = {}, {}, {}
+  local ids, rank_of, unique_ids = {}, {}, {}
   for i, draft in ipairs(drafts) do ids[i] = draft.id end
-  for i, existing in ipairs(load_tasks(ids)) do
+  for i, place in ipairs(read_many('HMGET', key.places, ids)) do
     local draft = drafts[i]
-    local twin = by_id[draft.id]
+    local twin, existing = drafts[rank_of[draft.id] or 0], place and load_task(draft.id)
     if twin then
       if twin.fingerprint ~= draft.fingerprint then return {cause = 'conflict', index = i - 1} end
       draft.same_as = twin.same_as or twin.id
@@ -67,14 +67,14 @@ local function check_drafts(drafts)
       draft.same_as = unique_ids[draft.unique] or unique_holder(draft.unique) or nil
       unique_ids[draft.unique] = draft.same_as or draft.id
     end
-    draft.rank, by_id[draft.id] = i, twin or draft
+    rank_of[draft.id] = rank_of[draft.id] or i
   end
   for i, draft in ipairs(drafts) do
     if draft.depends_on and not draft.same_as then
-      for position, parent in ipairs(load_tasks(draft.depends_on)) do
+      for position, parent in ipairs(read_many('HMGET', key.places, draft.depends_on)) do
         local id = draft.depends_on[position]
-        if by_id[id] and by_id[id].rank < i then
-          draft.depends_on[position] = by_id[id].same_as or id
+        if (rank_of[id] or i) < i then
+          draft.depends_on[position] = drafts[rank_of[id]].same_as or id
         elseif not parent then
           return {cause = 'unknown_parent', index = i - 1, parent = id}
         end
@@ -87,9 +87,8 @@ end
 local function new_task(draft)
   local task = {
     id = draft.id, state = 'new', stamp = '-', queue = draft.queue, type = draft.type,
-    retries = draft.retries or '-', size = #draft.body, created = NOW_TEXT, worker = '-',
-    token = '-', started = '-', ended = '-', extra = NO_EXTRA, body = draft.body,
-    position = draft.position,
+    retries = draft.retries or '-', size = #draft.body, created = NOW_TEXT, run = false,
+    extra = NO_EXTRA, body = draft.body, position = draft.position, changed = false,
   }
   loaded[task.id] = task
   later('HSET', key.bodies, task.id, task.body)
@@ -113,7 +112,9 @@ local function create_tasks(drafts)
       end
       local task = new_task(draft)
       if draft.depends_on then
-        link_parents(task, load_tasks(draft.depends_on))
+        set_extra(task, 'parents', #draft.depends_on)
+        later_for_each(draft.depends_on, 'RPUSH', family.parents .. task.id)
+        block_on_parents(task)
       else
         push_when_due(task, 'scheduled')
       end

@@ -1,149 +1,128 @@
--- Tasks that wait for tasks. A parent is named by a reference, "id@created", because its id can
--- be used again once it is no longer kept.
+-- Tasks that wait for tasks. The chores are done strictly in order, by whichever script is next:
+--   link   check a blocked task's parents, and draw an edge from each that has not completed
+--   tell   pass a parent's fate along its edges
+--   unpin  let go of a task's parents, whose results were kept for it
 --! use states
 
-local LINKS_PER_TASK_STEP = 8   -- a link costs about an eighth of what moving a task does
+local CHORE_COST = 4   -- in tasks moved
 
-local function reference_to(task)
-  return task.id .. '@' .. task.created
+local function id_in(reference)
+  return match(reference, '^[^@]+')
 end
 
--- The task behind each reference, or false where it is gone.
+-- The task behind each reference (or plain id), or false where it is gone.
 local function load_referenced(references)
   local ids = {}
-  for i, reference in ipairs(references) do ids[i] = string.match(reference, '^[^@]+') end
+  for i, reference in ipairs(references) do ids[i] = id_in(reference) end
   local tasks = load_tasks(ids)
   for i, task in ipairs(tasks) do
-    if task and reference_to(task) ~= references[i] then tasks[i] = false end
+    if task and references[i] ~= task.id and references[i] ~= reference_to(task) then tasks[i] = false end
   end
   return tasks
-end
-
-local function parents_of(task)
-  return task.extra.parents and words(call('HGET', key.parents, task.id)) or {}
-end
-
-local function announce(reference, fate)
-  call('RPUSH', key.settling, reference .. ' ' .. fate)
-end
-
-local function count_pins(references, change)
-  local counts, totals = read_many('HMGET', key.pins, references), {}
-  for i, reference in ipairs(references) do
-    totals[reference] = (totals[reference] or counts[i] or 0) + change
-  end
-  for reference, total in pairs(totals) do
-    if total > 0 then
-      later('HSET', key.pins, reference, total == 1 and '1' or total)
-    else
-      later('HDEL', key.pins, reference)
-      later('HDEL', key.pinned, reference)
-    end
-  end
-  bytes_handled = bytes_handled + #references * STEP_BYTES / STEP_TASKS / LINKS_PER_TASK_STEP
-  flush_writes()
-end
-
--- Blocks the task on those of its parents that have not completed, or lets it go.
-local function await_parents(task, references, parents)
-  local waits = 0
-  for i, reference in ipairs(references) do
-    local parent = parents[i]
-    local state = parent and parent.state or
-      (call('HEXISTS', key.pinned, reference) == 1 and 'completed' or 'deleted')
-    if state ~= 'completed' then
-      waits = waits + 1
-      later('ZADD', key.edges, '0', reference .. ' ' .. task.id)
-      if state == 'canceled' or state == 'deleted' then announce(reference, 'was ' .. state) end
-    elseif task.state ~= 'new' then
-      later('ZREM', key.edges, reference .. ' ' .. task.id)
-    end
-  end
-  set_extra(task, 'waits', waits > 0 and waits or nil)
-  if waits > 0 then enter_index(task, 'blocked', task.created) else push_when_due(task, 'scheduled') end
-end
-
-local function link_parents(task, parents)
-  local references = {}
-  for i, parent in ipairs(parents) do references[i] = reference_to(parent) end
-  set_extra(task, 'parents', #references)
-  later('HSET', key.parents, task.id, table.concat(references, ' '))
-  count_pins(references, 1)
-  await_parents(task, references, parents)
-end
-
--- For a task that will never run again.
-local function unlink_parents(task)
-  local references = parents_of(task)
-  if task.extra.waits then
-    for _, reference in ipairs(references) do later('ZREM', key.edges, reference .. ' ' .. task.id) end
-  end
-  count_pins(references, -1)
 end
 
 local function edges_from(reference, most)
   return call('ZRANGEBYLEX', key.edges, '[' .. reference .. ' ', '(' .. reference .. '!', 'LIMIT', 0, most)
 end
 
+-- The position tells apart the edges of a task that names one parent twice.
+local function edge_for(reference, child_id, position)
+  return reference .. ' ' .. child_id .. ' ' .. position
+end
+
 local function child_on(edge)
-  return string.match(edge, '%S+$')
+  return match(edge, ' ([^ ]+)')
 end
 
--- Calls visit(task, reference) on those of the tasks that others depend on.
-local function each_pinned(tasks, visit)
-  if #tasks == 0 or call('EXISTS', key.pins) == 0 then return end
-  local references = {}
-  for i, task in ipairs(tasks) do references[i] = reference_to(task) end
-  for i, count in ipairs(read_many('HMGET', key.pins, references)) do
-    if count then visit(tasks[i], references[i]) end
-  end
+local function block_on_parents(task)
+  move(task, 'blocked', nil, task.created)
+  set_extra(task, 'checked', 0)
+  set_extra(task, 'waits', 0)
+  add_chore('link', reference_to(task))
 end
 
-local function announce_ended()
-  local tasks = just_ended
-  just_ended = {}
-  each_pinned(tasks, function(task, reference)
-    if task.state ~= 'failed' then
-      announce(reference, task.state == 'completed' and 'completed' or 'was canceled')
+local function cancel_for_parent(child, reference, fate)
+  end_task(child, 'canceled', 'task ' .. id_in(reference) .. ', which it depends on, ' .. fate)
+end
+
+local function wait_for_fewer(child, fewer)
+  local waits = child.extra.waits - fewer
+  set_extra(child, 'waits', waits > 0 and waits or nil)
+  if waits <= 0 then push_when_due(child, 'scheduled') end
+end
+
+-- Each chore takes a budget, and returns how much of it was used and whether it is done.
+
+local function link(reference, _, budget)
+  local child = load_referenced({reference})[1]
+  if not (child and child.state == 'blocked' and child.extra.checked) then return 0, true end
+  local list, from = family.parents .. child.id, child.extra.checked
+  local names = call('LRANGE', list, from, from + budget - 1)
+  local drawn = 0
+  for i, parent in ipairs(load_referenced(names)) do
+    local name = parent and reference_to(parent) or names[i]
+    if name ~= names[i] then
+      call('LSET', list, from + i - 1, name)
+      call('HINCRBY', key.pins, name, 1)
+      set_extra(parent, 'pinned', true)
     end
-  end)
-  for _, task in ipairs(tasks) do
-    if task.extra.parents and task.state == 'completed' then unlink_parents(task) end
+    local state = parent and parent.state or
+      call('HEXISTS', key.pinned, name) == 1 and 'completed' or 'deleted'
+    if state == 'canceled' or state == 'deleted' then
+      cancel_for_parent(child, name, 'was ' .. state)
+      return i, true
+    elseif state == 'completed' then
+      call('ZREM', key.edges, edge_for(name, child.id, from + i))
+    else
+      call('ZADD', key.edges, 0, edge_for(name, child.id, from + i))
+      drawn = drawn + 1
+    end
   end
+  local is_done = #names < budget
+  set_extra(child, 'waits', child.extra.waits + drawn)
+  set_extra(child, 'checked', not is_done and from + #names or nil)
+  if is_done then wait_for_fewer(child, 0) end
+  return #names, is_done
 end
 
-local function pass_on(child, reference, fate)
-  if fate ~= 'completed' then
-    local parent_id = string.match(reference, '^[^@]+')
-    end_task(child, 'canceled', 'task ' .. parent_id .. ', which it depends on, ' .. fate)
-  elseif child.extra.waits > 1 then
-    set_extra(child, 'waits', child.extra.waits - 1)
-  else
-    set_extra(child, 'waits', nil)
-    push_when_due(child, 'scheduled')
+local function tell(reference, fate, budget)
+  local edges = edges_from(reference, budget)
+  for i, edge in ipairs(edges) do
+    local child = load_task(child_on(edge))
+    -- One that is yet to be linked will look for itself.
+    if child and child.state == 'blocked' and not child.extra.checked then
+      if fate == 'completed' then wait_for_fewer(child, 1) else cancel_for_parent(child, reference, fate) end
+    end
+    later('ZREM', key.edges, edge)
+    if step_is_full() then return i, false end
   end
+  return #edges, #edges < budget
 end
 
--- Commits, then tells a step's worth of dependents how their parents ended.
--- Returns true if some are still to be told.
+local function unpin(reference, _, budget)
+  local list = family.unpinning .. reference
+  local length, names = call('LLEN', list), call('RPOP', list, budget) or {}
+  for i, name in ipairs(names) do
+    later('ZREM', key.edges, edge_for(name, id_in(reference), length + 1 - i))
+    if name ~= id_in(name) and call('HINCRBY', key.pins, name, -1) <= 0 then
+      call('HDEL', key.pins, name)
+      call('HDEL', key.pinned, name)
+    end
+  end
+  return #names, #names < budget
+end
+
+-- Commits, then does a step's worth of chores. Returns true if some are left.
 local function commit_and_settle()
   local budget = STEP_TASKS
   while true do
     commit()
-    announce_ended()
-    local news = call('LINDEX', key.settling, 0)
-    if not news then return false end
+    local chore = call('LINDEX', key.settling, 0)
+    if not chore then return false end
     if budget <= 0 or (budget < STEP_TASKS and step_is_full()) then return true end
-    local reference, fate = string.match(news, '^(%S+) (.*)$')
-    local edges, told = edges_from(reference, budget), 0
-    for _, edge in ipairs(edges) do
-      local child = load_task(child_on(edge))
-      if child and child.state == 'blocked' then pass_on(child, reference, fate) end
-      later('ZREM', key.edges, edge)
-      told = told + 1
-      if step_is_full() then break end
-    end
-    if told == #edges and told < budget then call('LPOP', key.settling) end
-    budget = budget - math.max(told, 1)
+    local name, reference, fate = match(chore, '^(%l+) ([^ ]+) (.*)$')
+    local used, is_done = ({link = link, tell = tell, unpin = unpin})[name](reference, fate, budget)
+    if is_done then call('LPOP', key.settling) end
+    budget = budget - used - CHORE_COST
   end
 end

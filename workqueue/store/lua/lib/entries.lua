@@ -3,6 +3,7 @@
 --! use records
 
 local STAMPED = '^{"id":"([^"]+)","stamp":(%d+),'
+local STALE, BARE = 1, 2
 local READ_CHUNK = 32   -- entries can be 1 MiB each
 
 local function entry_for(task)
@@ -18,43 +19,47 @@ local function entry_for(task)
   return head .. string.sub(body_of(task), 2)
 end
 
--- Reads a few entries from position `from`, and with each what it stands for: its task, 'stale',
--- or 'bare' for one that came from another client (or has lost its record).
+-- Reads a few entries from position `from`. Returns them, their ids, their kinds, and the set of
+-- those that are marked. A kind is the task's type, or STALE, or BARE for an entry that came from
+-- another client (or whose task has vanished).
 local function read_entries(queue, from, wanted)
   local entries = call('LRANGE', queue_key(queue), from, from + math.min(wanted, READ_CHUNK) - 1)
-  local ids, stamps = {}, {}
+  local ids, stamps, marked, size = {}, {}, {}, 0
   for i = 1, #entries do
-    local id, stamp = string.match(entries[i], STAMPED)
-    ids[i], stamps[i] = id or '', stamp or ''
-    bytes_handled = bytes_handled + #entries[i]
+    local id, stamp = match(entries[i], STAMPED)
+    ids[i], stamps[i], size = id or '', stamp or '', size + #entries[i]
   end
-  local meanings = load_tasks(ids)
+  bytes_handled = bytes_handled + size
+  local kinds = read_many('HMGET', key.places, ids)
   for i = 1, #entries do
-    local task = meanings[i]
-    if not (task and task.stamp == stamps[i] and task.state == 'pending' and not task.extra.lane) then
+    local mark, its_queue, stamp, task_type = match(kinds[i] or '', '^pending(%+?) ([^ ]+) (%d+) (.*)')
+    if stamp == stamps[i] and its_queue == queue then
+      kinds[i] = task_type
+      if mark == '+' then marked[i] = true end
+    else
       local is_stale = ids[i] ~= '' and
         call('SISMEMBER', family.stale .. queue, ids[i] .. ' ' .. stamps[i]) == 1
-      meanings[i] = is_stale and 'stale' or 'bare'
+      kinds[i] = is_stale and STALE or BARE
     end
   end
-  return entries, meanings
+  return entries, ids, kinds, marked
 end
 
--- Calls visit(entry, meaning, position) on up to `most` entries, until it returns true.
+-- Calls visit(kind, id, entry, position) on up to `most` entries, until it returns true.
 local function walk_entries(queue, from, most, visit)
   local position = from
   while position < from + most and not step_is_full() do
-    local entries, meanings = read_entries(queue, position, from + most - position)
+    local entries, ids, kinds = read_entries(queue, position, from + most - position)
     if #entries == 0 then return end
     for i = 1, #entries do
-      if visit(entries[i], meanings[i], position) then return end
+      if visit(kinds[i], ids[i], entries[i], position) then return end
       position = position + 1
     end
   end
 end
 
 local function forget_stale(queue, entry)
-  local id, stamp = string.match(entry, STAMPED)
+  local id, stamp = match(entry, STAMPED)
   later('SREM', family.stale .. queue, id .. ' ' .. stamp)
 end
 

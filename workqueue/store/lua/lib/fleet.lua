@@ -23,7 +23,7 @@ end
 local function held_by(worker)
   local ids, tasks = call('SMEMBERS', family.held .. worker), {}
   for i, task in ipairs(load_tasks(ids)) do
-    if task and task.state == 'active' and task.worker == worker then
+    if task and task.state == 'active' and task.run.worker == worker then
       tasks[#tasks + 1] = task
     else
       call('SREM', family.held .. worker, ids[i])

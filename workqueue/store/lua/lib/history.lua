@@ -1,29 +1,26 @@
 -- Forgetting tasks: on an operator's word, by age, or to stay within a budget of bytes.
 --! use dependencies
 
-local function purge(tasks, fate)
-  each_pinned(tasks, function(task, reference)
-    if task.state == 'completed' then
-      call('HSET', key.pinned, reference, call('HGET', key.results, task.id) or 'null')
-    else
-      announce(reference, fate)
-    end
-  end)
-  for _, task in ipairs(tasks) do
-    leave_state(task)
-    if task.extra ~= NO_EXTRA then
-      free_unique_key(task)
-      tell_watchers(task, 'deleted null')
-      if task.extra.parents and task.state ~= 'completed' then unlink_parents(task) end
-      later('HDEL', key.parents, task.id)
-      later('HDEL', key.attempts, task.id)
-      later('HDEL', key.progress, task.id)
-    end
-    later('HDEL', key.records, task.id)
-    later('HDEL', key.bodies, task.id)
-    later('HDEL', key.results, task.id)
-    loaded[task.id] = false
+local function erase(ids)
+  for _, hash in ipairs({key.places, key.records, key.bodies, key.results}) do
+    later_for_each(ids, 'HDEL', hash)
   end
+end
+
+local function purge(task, fate)
+  leave_state(task)
+  if task.state ~= 'completed' then
+    announce(task, fate)
+  elseif task.extra.pinned and call('HEXISTS', key.pins, reference_to(task)) == 1 then
+    call('HSET', key.pinned, reference_to(task), call('HGET', key.results, task.id) or 'null')
+  end
+  unpin_parents(task)
+  free_unique_key(task)
+  tell_watchers(task, 'deleted null')
+  if task.extra.attempts then later('HDEL', key.attempts, task.id) end
+  if task.extra.progress then later('HDEL', key.progress, task.id) end
+  erase({task.id})
+  loaded[task.id] = false
 end
 
 -- An index whose record has vanished would otherwise stand at its head for ever.
@@ -35,15 +32,18 @@ local function load_indexed(index, ids)
   return tasks
 end
 
-local function oldest_ended(states, most)
-  local tasks, mixed = {}, false
+local function oldest_crowds(states, most)
+  local crowds = {}
   for _, state in ipairs(states) do
-    local found = load_indexed(key[state], call('ZRANGE', key[state], 0, most - 1))
-    mixed = #tasks > 0 and #found > 0
-    for _, task in ipairs(found) do tasks[#tasks + 1] = task end
+    local found, vanished = crowds_of(call('ZRANGE', key[state], 0, most - 1))
+    for _, crowd in ipairs(found) do crowds[#crowds + 1] = crowd end
+    if #vanished > 0 then
+      later_for_each(vanished, 'ZREM', key[state])
+      erase(vanished)
+    end
   end
-  if mixed then table.sort(tasks, function(a, b) return a.ended < b.ended end) end
-  return tasks
+  table.sort(crowds, function(a, b) return a.run.ended < b.run.ended end)
+  return crowds
 end
 
 -- Returns true if there may be more to trim.
@@ -61,20 +61,28 @@ local function trim_states(states, policy)
   local most = math.min(math.max(expired, over_budget), 2 * STEP_TASKS)
   if most == 0 then return false end
 
-  local doomed, links = {}, 0
-  for _, task in ipairs(oldest_ended(states, most)) do
-    if #doomed == most or (excess <= 0 and tonumber(task.ended) > cutoff) then break end
-    doomed[#doomed + 1] = task
-    excess = excess - task.size - KEPT_OVERHEAD
-    links = links + (task.extra.parents or 0)
-    if links > STEP_TASKS * LINKS_PER_TASK_STEP then break end
+  local trimmed = 0
+  for _, crowd in ipairs(oldest_crowds(states, most)) do
+    local ids, weight = crowd.ids, tonumber(crowd.run.weight)
+    local wanted = tonumber(crowd.run.ended) <= cutoff and #ids or math.ceil(excess / weight)
+    for i = #ids, math.max(math.min(wanted, most - trimmed), 0) + 1, -1 do ids[i] = nil end
+    if #ids == 0 then break end
+    if crowd.is_marked then
+      for _, task in ipairs(load_tasks(ids)) do purge(task, 'failed and is no longer kept') end
+    else
+      leave(crowd, ids)
+      erase(ids)
+    end
+    trimmed, excess = trimmed + #ids, excess - weight * #ids
   end
-  purge(doomed, 'failed and is no longer kept')
   commit()
-  return excess > 0 or expired > #doomed
+  return excess > 0 or expired > trimmed
 end
 
-local function trim_history(retention)
+-- A task that is still being linked has not pinned its parents' results yet, so that goes first.
+local function settle_and_trim(retention)
+  if commit_and_settle() then return true end
   local more_done = trim_states({'completed', 'canceled'}, retention.completed)
-  return trim_states({'failed'}, retention.failed) or more_done
+  local more_failed = trim_states({'failed'}, retention.failed)
+  return more_done or more_failed or call('EXISTS', key.settling) == 1
 end

@@ -9,7 +9,8 @@ local key = {
   paused = P .. 'paused',         -- set of queue names
   chart = P .. 'chart',           -- hash: "minute series" -> number, for the last day
 
-  records = P .. 'records',       -- hash: id -> what changes about a task (see records.lua)
+  places = P .. 'places',         -- hash: id -> its state and queue (see records.lua)
+  records = P .. 'records',       -- hash: id -> the rest of what Lua knows about it
   bodies = P .. 'bodies',         -- hash: id -> its JSON, which Lua never re-encodes
   results = P .. 'results',       -- hash: id -> JSON
   attempts = P .. 'attempts',     -- hash: id -> its latest failed attempts, a JSON line each
@@ -31,11 +32,10 @@ local key = {
   limits = P .. 'limits',         -- hash: limit name -> JSON, as set by an operator
   running = P .. 'running',       -- hash: limit bucket -> attempts under way
 
-  parents = P .. 'parents',       -- hash: id -> references to the tasks it depends on
-  edges = P .. 'edges',           -- sorted set of "reference child" that still wait
+  edges = P .. 'edges',           -- sorted set of "reference child position" that still wait
   pins = P .. 'pins',             -- hash: reference -> dependents that may need its result
   pinned = P .. 'pinned',         -- hash: reference -> result of a task no longer kept
-  settling = P .. 'settling',     -- list of "reference fate" whose dependents are yet to hear
+  settling = P .. 'settling',     -- list of chores (see dependencies.lua)
 
   schedules = P .. 'schedules',   -- hash: name -> JSON
 }
@@ -53,6 +53,8 @@ local family = {
   group = P .. 'group:',          -- failure group: sorted set of ids, by end
   starts = P .. 'starts:',        -- limit bucket: list of recent start times; expires
   sleepers = P .. 'sleepers:',    -- limit bucket: set of queues with a lane waiting for a slot
+  parents = P .. 'parents:',      -- id: list of the tasks it depends on
+  unpinning = P .. 'unpinning:',  -- reference: that list, once it is no longer needed
   ticks = P .. 'ticks:',          -- `api` or `code`: sorted set of schedules, by next tick
   inbox = P .. 'inbox:',          -- worker or client: a pub/sub channel, not a key
 }

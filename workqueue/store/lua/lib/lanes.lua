@@ -45,7 +45,7 @@ local function save_lanes()
       call('ZREM', index, lane.name)
       call('SREM', family.sleepers .. lane.name, lane.queue)
     elseif lane.look_at or lane.is_new then
-      call('ZADD', index, lane.look_at or digits(NOW_MICROS), lane.name)
+      call('ZADD', index, lane.look_at or NOW_MICROS_TEXT, lane.name)
       if lane.look_at == 'inf' then call('SADD', family.sleepers .. lane.name, lane.queue) end
       if lane.is_new then lane_news[lane.queue] = true end
     end
@@ -59,7 +59,7 @@ local function free_slot(task)
   set_extra(task, 'slot', nil)
   if call('HINCRBY', key.running, bucket, -1) <= 0 then call('HDEL', key.running, bucket) end
   for _, queue in ipairs(call('SMEMBERS', family.sleepers .. bucket)) do
-    call('ZADD', lanes_key('limit', queue), 'XX', digits(NOW_MICROS), bucket)
+    call('ZADD', lanes_key('limit', queue), 'XX', NOW_MICROS_TEXT, bucket)
     lane_news[queue] = true
   end
   call('DEL', family.sleepers .. bucket)

@@ -4,8 +4,8 @@
 
 local function drop_stale_head(queue)
   local stale = 0
-  walk_entries(queue, 0, #input.ids + 1, function(entry, meaning)
-    if meaning ~= 'stale' then return true end
+  walk_entries(queue, 0, #input.ids + 1, function(kind, _, entry)
+    if kind ~= STALE then return true end
     forget_stale(queue, entry)
     stale = stale + 1
   end)

@@ -9,7 +9,7 @@ local function record_failed_attempt(task, error_text, traceback)
   local before, lines = number > 1 and call('HGET', key.attempts, task.id) or '', {}
   for line in string.gmatch(before, '[^\n]+') do lines[#lines + 1] = line end
   lines[#lines + 1] = cjson.encode({
-    number = number, worker = task.worker, started = tonumber(task.started), ended = NOW,
+    number = number, worker = task.run.worker, started = tonumber(task.run.started), ended = NOW,
     error = error_text, traceback = traceback,
   })
   local after = table.concat(lines, '\n', math.max(1, #lines - KEPT_ATTEMPTS + 1))
@@ -29,33 +29,25 @@ local function hand_back(tasks, before_each)
   table.sort(tasks, function(a, b) return a.stamp > b.stamp end)
   for _, task in ipairs(tasks) do
     if before_each and before_each(task) == 'stop' then return end
-    if not cancel_if_asked(task) then
-      task.started = '-'
-      push_front(task)
-    end
+    if not cancel_if_asked(task) then push_front(task) end
   end
 end
 
--- A report has id and token. With nothing else it says that the task completed; `verdict` may
--- instead be retry, fail, release or progress. One with a stale token is refused.
+local function is_claimed(crowd, worker, token)
+  return crowd.state == 'active' and crowd.run.token == token and crowd.run.worker == worker
+end
+
+-- A report has id, token and a verdict: retry, fail, release or progress. Like a completion, it is
+-- refused if its token is stale.
 local function apply_reports(worker, reports)
-  local ids, released, completed, failed = {}, {}, 0, 0
+  local ids, released, failed = {}, {}, 0
   for i = 1, #reports do ids[i] = reports[i].id end
-  local tasks = load_tasks(ids)
-  for i = 1, #reports do
-    local report, task = reports[i], tasks[i]
-    if not task then
-      later('SREM', family.held .. worker, report.id)
-    elseif task.state == 'active' and task.token == report.token and task.worker == worker then
-      local verdict = report.verdict
-      if report.settled_retries then task.retries = report.settled_retries end
-      if not verdict then
-        end_task(task, 'completed', report.result)
-        completed = completed + 1
-      elseif verdict == 'release' then
-        task.token = '-'
-        released[#released + 1] = task
-      elseif verdict == 'progress' then
+  for i, task in ipairs(load_tasks(ids)) do
+    local report = reports[i]
+    if task and not task.is_released and is_claimed(task, worker, report.token) then
+      if report.verdict == 'release' then
+        task.is_released, released[#released + 1] = true, task
+      elseif report.verdict == 'progress' then
         set_extra(task, 'progress', true)
         later('HSET', key.progress, task.id, report.progress)
         tell_watchers(task, 'progress null')
@@ -63,7 +55,7 @@ local function apply_reports(worker, reports)
         record_failed_attempt(task, report.error, report.traceback)
         if cancel_if_asked(task) then
           -- never retried
-        elseif verdict == 'fail' then
+        elseif report.verdict == 'fail' then
           end_task(task, 'failed', report.group)
           failed = failed + 1
         else
@@ -76,6 +68,29 @@ local function apply_reports(worker, reports)
     end
   end
   hand_back(released)
-  chart_add('completed', completed)
   chart_add('failed', failed)
+  commit()
+end
+
+-- A completion has a token, the ids that completed under it, their size in all, and maybe results
+-- (id -> JSON).
+local function apply_completions(worker, completions)
+  local completed = 0
+  for _, completion in ipairs(completions) do
+    local results = completion.results or NO_EXTRA
+    for _, crowd in ipairs((crowds_of(completion.ids))) do
+      if is_claimed(crowd, worker, completion.token) then
+        completed = completed + #crowd.ids
+        for _, id in ipairs(completion.results and crowd.ids or NO_EXTRA) do
+          if results[id] then later('HSET', key.results, id, results[id]) end
+        end
+        if crowd.is_marked then
+          for _, task in ipairs(load_tasks(crowd.ids)) do end_task(task, 'completed', results[task.id]) end
+        else
+          move_crowd(crowd, 'completed', ended_run(crowd.run, completion.size / #completion.ids))
+        end
+      end
+    end
+  end
+  chart_add('completed', completed)
 end

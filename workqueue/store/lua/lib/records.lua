@@ -1,38 +1,58 @@
--- A task's record is one line of fields. What only some tasks have is a JSON object at its end.
+-- A task is stored as its place, its record and its body. Places and records are lines of fields:
 --
---   state stamp queue type retries size created worker token started ended extra
+--   place   state queue detail
+--   record  stamp type retries size created extra
+--
+-- A listed task's detail is "stamp type". A claimed or ended one's is its run, "worker token
+-- started ended weight", where weight is what it counts for in the history's budget. Tasks that
+-- are claimed or completed together share one place, so they move without their records being
+-- read. A `+` after the state marks a task that cannot, because its record has an `extra`.
 --
 -- `stamp` is when the task became ready, in microseconds; other times are milliseconds. `type` is
 -- percent-encoded. `retries` is the count it began with. A field with no value is `-`.
--- `extra` may hold: left and retried (retries), attempts, crashes, due, cancel, reason, unique,
--- fingerprint, lane, slot, group, progress, parents (how many), waits (for how many) and watchers.
+-- `extra` is JSON with any of: left and retried (retries), attempts, crashes, due, cancel, reason,
+-- unique, fingerprint, lane, slot, group, progress, watchers, pinned, parents, checked and waits.
 --! use writes
 
-local RECORD = '^(%S+) (%S+) (%S+) (%S+) (%S+) (%S+) (%S+) (%S+) (%S+) (%S+) (%S+) (.*)$'
 local ENDED = {completed = true, failed = true, canceled = true}
 local NO_EXTRA = {}
+local BLANK_RECORD = '0 % - 0 0 '   -- stands in for one that has vanished
 local LOST_BODY = '{"type":"","invalid":"its stored JSON has vanished from Redis","payload":{}}'
 
-local loaded, changed = {}, {}
+local loaded, changed, known_runs = {}, {}, {}
 
-local function parse_record(id, line)
-  local state, stamp, queue, task_type, retries, size, created, worker, token, started, ended, extra =
-    string.match(line, RECORD)
-  return state and {
-    id = id, state = state, stamp = stamp, queue = queue, type = task_type, retries = retries,
-    size = size, created = created, worker = worker, token = token, started = started,
-    ended = ended, extra = extra == '' and NO_EXTRA or cjson.decode(extra), changed = false,
+local function new_run(worker, token, started, ended, weight)
+  return {worker = worker, token = token, started = started, ended = ended, weight = weight,
+          line = worker .. ' ' .. token .. ' ' .. started .. ' ' .. ended .. ' ' .. weight}
+end
+
+-- Returns the state, the queue, the run if there is one, and whether it is marked.
+local function parse_place(line)
+  local state, mark, queue, detail = match(line, '^(%l+)(%+?) ([^ ]+) (.*)$')
+  if state ~= 'active' and not ENDED[state] then return state, queue, false, mark == '+' end
+  known_runs[detail] = known_runs[detail] or new_run(unpack(words(detail)))
+  return state, queue, known_runs[detail], mark == '+'
+end
+
+local function parse_task(id, place, record)
+  local state, queue, run = parse_place(place)
+  local stamp, task_type, retries, size, created, extra =
+    match(record, '^([^ ]+) ([^ ]+) ([^ ]+) ([^ ]+) ([^ ]+) (.*)$')
+  return {
+    id = id, state = state, queue = queue, run = run, stamp = stamp, type = task_type,
+    retries = retries, size = size, created = created, changed = false,
+    extra = extra == '' and NO_EXTRA or cjson.decode(extra),
   }
 end
 
 -- One task for each id, or false where there is none.
 local function load_tasks(ids)
-  local tasks = read_many('HMGET', key.records, ids)
+  local tasks, records = read_many('HMGET', key.places, ids), read_many('HMGET', key.records, ids)
   for i = 1, #ids do
     local id = ids[i]
     local task = loaded[id]
     if task == nil then
-      task = tasks[i] and parse_record(id, tasks[i]) or false
+      task = tasks[i] and parse_task(id, tasks[i], records[i] or BLANK_RECORD)
       loaded[id] = task
     end
     tasks[i] = task
@@ -42,6 +62,25 @@ end
 
 local function load_task(id)
   return loaded[id] or load_tasks({id})[1]
+end
+
+-- Sorts ids, without loading them, into crowds that share a place: ids, state, queue, run and
+-- is_marked. The second result is the ids that have no place.
+local function crowds_of(ids)
+  local crowds, by_place, unknown = {}, {}, {}
+  for i, place in ipairs(read_many('HMGET', key.places, ids)) do
+    local members = by_place[place]
+    if not members then
+      members = place and {} or unknown
+      by_place[place] = members
+      if place then
+        local state, queue, run, is_marked = parse_place(place)
+        crowds[#crowds + 1] = {ids = members, state = state, queue = queue, run = run, is_marked = is_marked}
+      end
+    end
+    members[#members + 1] = ids[i]
+  end
+  return crowds, unknown
 end
 
 local function touch(task)
@@ -66,17 +105,23 @@ local function body_of(task)
   return task.body
 end
 
+local function place_line(state, queue, detail, is_marked)
+  return state .. (is_marked and '+ ' or ' ') .. queue .. ' ' .. detail
+end
+
+-- Tasks that were loaded before this must be loaded again.
 local function save_records()
   for i = 1, #changed do
     local task = changed[i]
-    task.changed = false
-    if loaded[task.id] == task then
-      later('HSET', key.records, task.id,
-        task.state .. ' ' .. task.stamp .. ' ' .. task.queue .. ' ' .. task.type .. ' ' ..
-        task.retries .. ' ' .. task.size .. ' ' .. task.created .. ' ' .. task.worker .. ' ' ..
-        task.token .. ' ' .. task.started .. ' ' .. task.ended .. ' ' ..
-        (next(task.extra) and cjson.encode(task.extra) or ''))
+    local id, extra = task.id, task.extra
+    if loaded[id] == task then
+      local is_marked = next(extra) ~= nil
+      local identity = task.stamp .. ' ' .. task.type
+      local detail = task.run and task.run.line or extra.lane and '-' or identity
+      later('HSET', key.places, id, place_line(task.state, task.queue, detail, is_marked))
+      later('HSET', key.records, id, identity .. ' ' .. task.retries .. ' ' .. task.size .. ' ' ..
+        task.created .. ' ' .. (is_marked and cjson.encode(extra) or ''))
     end
   end
-  changed = {}
+  loaded, changed = {}, {}
 end

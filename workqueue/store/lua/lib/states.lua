@@ -1,55 +1,80 @@
 -- Moves between states. Each takes a task out of one place and puts it in another, so a task is
 -- always in exactly one. Nothing reaches Redis before commit().
---! use entries bells
+--! use entries bells chores
 
-local KEPT_OVERHEAD = 400   -- bytes that Redis spends on a kept task beyond its JSON
+local KEPT_OVERHEAD = 450   -- bytes that Redis spends on a kept task beyond its JSON
 
 local last_stamp = NOW_MICROS
-local just_ended, touched_groups = {}, {}
+local touched_groups = {}
 
 local function new_stamp()
   last_stamp = last_stamp + 1
   return digits(last_stamp)
 end
 
-local function leave_state(task)
-  local state = task.state
-  if state == 'pending' then
-    if task.extra.lane then
-      quit_lane(task)
-      later('ZREM', family.parked .. task.queue, task.id)
-    elseif not task.popped then
-      later('SADD', family.stale .. task.queue, task.id .. ' ' .. task.stamp)
-    end
-  elseif state ~= 'new' then
-    tally(state, task.queue, -1)
-    if state == 'active' then
-      later('SREM', family.held .. task.worker, task.id)
-      if task.extra.slot then free_slot(task) end
-    else
-      later('ZREM', key[state], task.id)
-      if ENDED[state] then tally('bytes', state, -task.size - KEPT_OVERHEAD) end
-      if task.extra.group then
-        later('ZREM', family.group .. task.extra.group, task.id)
-        touched_groups[task.extra.group] = true
-        set_extra(task, 'group', nil)
-      end
-    end
-  end
-  touch(task)
+-- A crowd is tasks that share a state, a queue and a run. A loaded task is a crowd of one.
+local function leave(crowd, ids)
+  local state = crowd.state
+  if state == 'pending' then return end
+  tally(state, crowd.queue, -#ids)
+  if state == 'active' then return later_for_each(ids, 'SREM', family.held .. crowd.run.worker) end
+  later_for_each(ids, 'ZREM', key[state])
+  if ENDED[state] then tally('bytes', state, -crowd.run.weight * #ids) end
 end
 
-local function enter_index(task, state, score)
+local function enter(state, queue, ids, run, score)
+  tally(state, queue, #ids)
+  if state == 'active' then return later_for_each(ids, 'SADD', family.held .. run.worker) end
+  later_for_each(ids, 'ZADD', key[state], score or run.ended)
+  if ENDED[state] then
+    tally('bytes', state, run.weight * #ids)
+    tally('total-' .. state, queue, #ids)
+  end
+end
+
+-- For tasks that are not marked, and (if pending) have been popped from their list.
+local function move_crowd(crowd, state, run)
+  leave(crowd, crowd.ids)
+  enter(state, crowd.queue, crowd.ids, run)
+  later_for_each(crowd.ids, 'HSET', key.places, nil, place_line(state, crowd.queue, run.line))
+end
+
+local function leave_state(task)
+  touch(task)
+  if task.state == 'new' then return end
+  local extra = task.extra
+  if extra.lane then
+    quit_lane(task)
+    later('ZREM', family.parked .. task.queue, task.id)
+  elseif task.state == 'pending' and not task.popped then
+    later('SADD', family.stale .. task.queue, task.id .. ' ' .. task.stamp)
+  elseif extra.slot then
+    free_slot(task)
+  elseif extra.group then
+    later('ZREM', family.group .. extra.group, task.id)
+    touched_groups[extra.group] = true
+    set_extra(task, 'group', nil)
+  end
+  leave(task, {task.id})
+  task.run = false
+end
+
+local function move(task, state, run, score)
   leave_state(task)
-  task.state = state
-  tally(state, task.queue, 1)
-  later('ZADD', key[state], score, task.id)
+  task.state, task.run = state, run or false
+  enter(state, task.queue, {task.id}, run, score)
+end
+
+local function ended_run(run, size)
+  local weight = math.ceil(size + KEPT_OVERHEAD)
+  if not run then return new_run('-', '-', '-', NOW_TEXT, weight) end
+  return new_run(run.worker, '-', run.started, NOW_TEXT, weight)
 end
 
 local function become_pending(task)
   leave_state(task)
-  task.state, task.popped = 'pending', nil
-  set_extra(task, 'due', nil)
+  task.state = 'pending'
+  if task.extra.due then set_extra(task, 'due', nil) end
 end
 
 local function push_back(task)
@@ -91,20 +116,12 @@ end
 local function push_when_due(task, waiting_state)
   local due = task.extra.due
   if not due or due <= NOW then return push_back(task) end
-  enter_index(task, waiting_state, due)
+  move(task, waiting_state, nil, due)
   if due <= NOW + SOON then queues_to_ring[task.queue] = true end
 end
 
 local function due_after(delay)
   return delay > 0 and NOW + delay + 1 or nil   -- NOW is rounded down, and early is wrong
-end
-
-local function activate(task, worker, token)
-  leave_state(task)
-  task.state, task.worker, task.token = 'active', worker, token
-  task.started, task.ended = NOW_TEXT, '-'
-  tally('active', task.queue, 1)
-  later('SADD', family.held .. worker, task.id)
 end
 
 local function tell_watchers(task, news)
@@ -120,14 +137,8 @@ end
 
 -- `detail` is a completed task's result, a failed one's group, or why one was canceled.
 local function end_task(task, state, detail)
-  if state == 'completed' and detail then
-    later('HSET', key.results, task.id, detail)
-    task.size = task.size + #detail
-  end
-  enter_index(task, state, NOW_TEXT)
-  task.ended = NOW_TEXT
-  tally('bytes', state, task.size + KEPT_OVERHEAD)
-  tally('total-' .. state, task.queue, 1)
+  if state == 'completed' and detail then task.size = task.size + #detail end
+  move(task, state, ended_run(task.run, task.size))
   if state == 'failed' then
     set_extra(task, 'group', detail)
     later('ZADD', family.group .. detail, NOW_TEXT, task.id)
@@ -141,8 +152,9 @@ local function end_task(task, state, detail)
     set_extra(task, 'watchers', nil)
     set_extra(task, 'cancel', nil)
     set_extra(task, 'due', nil)
+    if state ~= 'failed' then announce(task, state == 'completed' and state or 'was canceled') end
+    if state == 'completed' then unpin_parents(task) end
   end
-  just_ended[#just_ended + 1] = task
 end
 
 local function commit()

@@ -1,18 +1,22 @@
 -- Reading tasks whole.
 --! use dependencies liveness
 
+local PARENT_COST = 200   -- in bytes handled
+
 local function add_links(view, task, most)
-  local references = parents_of(task)
-  for i = #references, most + 1, -1 do references[i] = nil end
-  for i, reference in ipairs(references) do
-    view.parents = view.parents or {}
-    view.parents[i] = string.match(reference, '^[^@]+')
-  end
-  if task.state == 'blocked' then
-    for _, parent in ipairs(load_referenced(references)) do
-      if parent and parent.state == 'failed' then view.failed_parent = parent.id end
+  if most == 0 then return end
+  if task.extra.parents then
+    local ids = call('LRANGE', family.parents .. task.id, 0, most - 1)
+    for i = 1, #ids do ids[i] = id_in(ids[i]) end
+    view.parents = #ids > 0 and ids or nil
+    if task.state == 'blocked' and call('EXISTS', key.failed) == 1 then
+      for i, failed_at in ipairs(read_many('ZMSCORE', key.failed, ids)) do
+        if failed_at then view.failed_parent = ids[i] end
+      end
     end
+    bytes_handled = bytes_handled + #ids * PARENT_COST
   end
+  if not task.extra.pinned then return end
   for i, edge in ipairs(edges_from(reference_to(task), math.min(most, 100))) do
     view.dependents = view.dependents or {}
     view.dependents[i] = child_on(edge)
@@ -28,11 +32,11 @@ local function served_queues()
 end
 
 local function view_of(task)
-  local extra = task.extra
+  local extra, run = task.extra, task.run or NO_EXTRA
   return {
-    id = task.id, state = task.state, queue = task.queue, worker = task.worker,
+    id = task.id, state = task.state, queue = task.queue, worker = run.worker,
     retries = tonumber(extra.left or task.retries), created = tonumber(task.created),
-    started = tonumber(task.started), ended = tonumber(task.ended), due = extra.due,
+    started = tonumber(run.started or ''), ended = tonumber(run.ended or ''), due = extra.due,
     attempts = extra.attempts, cancel = extra.cancel, reason = extra.reason, lane = extra.lane,
     waits = extra.waits,
   }

@@ -6,7 +6,7 @@ local WRITE_ORDER = {'RPUSH', 'LPUSH', 'ZADD', 'SADD', 'HSET', 'ZREM', 'SREM', '
 
 local gathered, tallies = {}, {}
 
-local function later(command, target, first, second)
+local function arguments_for(command, target)
   local targets = gathered[command]
   if not targets then
     targets = {}
@@ -14,16 +14,30 @@ local function later(command, target, first, second)
   end
   local arguments = targets[target]
   if not arguments then
-    arguments = {size = 0}
+    arguments = {}
     targets[target] = arguments
   end
-  local size = arguments.size + 1
-  arguments[size] = first
-  if second then
-    size = size + 1
-    arguments[size] = second
+  return arguments
+end
+
+local function later(command, target, first, second)
+  local arguments = arguments_for(command, target)
+  local size = #arguments
+  arguments[size + 1] = first
+  if second then arguments[size + 2] = second end
+end
+
+-- The same for each of `ids`, with the score that goes before it or the value that follows it.
+local function later_for_each(ids, command, target, score, value)
+  local arguments = arguments_for(command, target)
+  local size = #arguments
+  for i = 1, #ids do
+    if score or value then
+      arguments[size + 1], arguments[size + 2], size = score or ids[i], value or ids[i], size + 2
+    else
+      arguments[size + 1], size = ids[i], size + 1
+    end
   end
-  arguments.size = size
 end
 
 -- Adds to the field "measure:subject" of the meta hash.
@@ -40,8 +54,8 @@ local function flush_writes()
   for _, command in ipairs(WRITE_ORDER) do
     if gathered[command] then
       for target, arguments in pairs(gathered[command]) do
-        for from = 1, arguments.size, MOST_ARGUMENTS do
-          local to = math.min(arguments.size, from + MOST_ARGUMENTS - 1)
+        for from = 1, #arguments, MOST_ARGUMENTS do
+          local to = math.min(#arguments, from + MOST_ARGUMENTS - 1)
           call(command, target, unpack(arguments, from, to))
         end
       end
