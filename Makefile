@@ -39,6 +39,18 @@ build: .venv/dev-ready
 bench: .venv/dev-ready
 	$(BIN)/python -m bench.race $(ARGS)
 
+chaos: .venv/dev-ready
+	$(BIN)/python -m chaos.run $(ARGS)
+
+soak: .venv/dev-ready
+	$(BIN)/python -m chaos.soak $(ARGS)
+
+docker-up:
+	docker compose up --build --detach
+
+docker-down:
+	docker compose down
+
 requirements: .venv/dev-ready  ## requirements.txt, from pyproject.toml
 	$(BIN)/python -m tools.requirements
 
