@@ -1,0 +1,1 @@
+"""WorkQueue on trial: `python -m chaos.run` under faults, `python -m chaos.soak` over time."""

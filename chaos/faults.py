@@ -1,0 +1,192 @@
+"""The fleet on trial, and the faults that it is dealt."""
+
+import os
+import random
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from chaos.rig import Rig
+from tests.support.project import Program, is_gone
+from tests.support.proxy import Proxy
+from tests.support.waiting import eventually
+
+WORKERS = 3
+# Short, so that a freeze can outlast the lease and a slow task the grace period.
+LEASE = 4
+GRACE = 0.5
+_FREEZE_SECONDS = (0.3, 1.5, LEASE + 2.5, LEASE + 2.5)
+_PATIENCE = 60
+# A lost reply to each of: a report of success, a report of failure, a claim, a heartbeat.
+_WORKER_REQUESTS = (b'"completions"', b'"reports"', b'"demand"', b'"connected_for"')
+
+KILL_WORKER = "kill -9 of a worker"
+FREEZE_WORKER = "SIGSTOP of a worker"
+STOP_WORKER = "SIGTERM of a worker"
+
+
+@dataclass
+class Fault:
+    """`worker` is the pid of the worker that it was aimed at, if any."""
+
+    kind: str
+    began: float
+    ended: float = float("inf")
+    worker: int | None = None
+
+
+class Fleet:
+    """The producer and the workers, each of which reaches Redis through a proxy of its own."""
+
+    def __init__(self, rig: Rig, seed: int, application: str) -> None:
+        self.faults: list[Fault] = []
+        self.unplanned_exits: list[str] = []
+        self._rig = rig
+        self._dice = random.Random(seed)
+        self._application = application
+        self._proxies = [Proxy(rig.redis.port) for _ in range(WORKERS + 1)]
+        self._thaws: dict[int, threading.Timer] = {}
+        self._workers = [self._start_worker(slot) for slot in range(WORKERS)]
+        self._producer = self._start_producer()
+        self._dealers: dict[str, Callable[[Fault], None]] = {
+            KILL_WORKER: self._kill_worker,
+            FREEZE_WORKER: self._freeze_worker,
+            STOP_WORKER: self._stop_worker,
+            "kill -9 of the producer": self._kill_producer,
+            "kill -9 of Redis": self._kill_redis,
+            "cut connections": self._cut_connections,
+            "lost replies": self._lose_replies,
+            "SCRIPT FLUSH": self._flush_scripts,
+        }
+
+    def wait_until_up(self) -> None:
+        self._producer.answers()
+        eventually(lambda: len(self._able_slots()) == WORKERS, _PATIENCE)
+
+    def kinds(self) -> Iterator[str]:
+        """Round after round of every kind, each in a new order."""
+        while True:
+            yield from self._dice.sample(list(self._dealers), len(self._dealers))
+
+    def deal(self, kind: str) -> None:
+        self._replace_the_dead()
+        eventually(self._able_slots, _PATIENCE, explain=self._rig.project.outputs)
+        fault = Fault(kind, time.monotonic())
+        self.faults.append(fault)
+        self._dealers[kind](fault)
+        if kind != FREEZE_WORKER:
+            fault.ended = time.monotonic()
+
+    def stop(self) -> None:
+        for thaw in self._thaws.values():
+            thaw.join()
+        self._replace_the_dead()
+        self.wait_until_up()
+        for program in (self._producer, *self._workers):
+            self._stop(program)
+
+    def close(self) -> None:
+        for thaw in self._thaws.values():
+            thaw.cancel()
+        for proxy in self._proxies:
+            proxy.close()
+
+    def _start_worker(self, slot: int) -> Program:
+        return self._rig.start_worker(
+            self._application,
+            REDIS_URL=self._proxies[slot].url,
+            PORT_WORKER="off",
+            WORKQUEUE_LEASE=LEASE,
+            WORKQUEUE_GRACE=GRACE,
+            WORKQUEUE_CONCURRENCY=4,
+            WORKQUEUE_CHILD_PROCESSES=1,
+        )
+
+    def _start_producer(self) -> Program:
+        return self._rig.start_producer(REDIS_URL=self._proxies[-1].url, WORKQUEUE_HTTP_PROCESSES=1)
+
+    def _note_exit(self, program: Program) -> None:
+        code = program.process.returncode
+        self.unplanned_exits.append(f"{program.pid} with {code}: {program.output[-1000:]}")
+
+    def _stop(self, program: Program) -> None:
+        if program.stop() != 0:
+            self._note_exit(program)
+
+    def _replace_the_dead(self) -> None:
+        for slot, worker in enumerate(self._workers):
+            if not worker.is_running:
+                self._note_exit(worker)
+                self._workers[slot] = self._start_worker(slot)
+        if not self._producer.is_running:
+            self._note_exit(self._producer)
+            self._producer = self._start_producer()
+
+    def _able_slots(self) -> list[int]:
+        """A fault would be wasted on a worker that is frozen or still starting."""
+        frozen = {slot for slot, thaw in self._thaws.items() if thaw.is_alive()}
+        return [
+            slot
+            for slot, worker in enumerate(self._workers)
+            if slot not in frozen and " started (" in worker.output
+        ]
+
+    def _pick_victim(self, fault: Fault) -> int:
+        slots = self._able_slots()
+        # choice() would draw a varying amount, and so let timing change the later faults.
+        slot = slots[int(self._dice.random() * len(slots))]
+        fault.worker = self._workers[slot].pid
+        return slot
+
+    def _kill_worker(self, fault: Fault) -> None:
+        slot = self._pick_victim(fault)
+        _kill(self._workers[slot])
+        self._workers[slot] = self._start_worker(slot)
+
+    def _stop_worker(self, fault: Fault) -> None:
+        slot = self._pick_victim(fault)
+        self._stop(self._workers[slot])
+        self._workers[slot] = self._start_worker(slot)
+
+    def _freeze_worker(self, fault: Fault) -> None:
+        slot = self._pick_victim(fault)
+        group = self._workers[slot].pid
+
+        def thaw() -> None:
+            os.killpg(group, signal.SIGCONT)
+            fault.ended = time.monotonic()
+
+        os.killpg(group, signal.SIGSTOP)
+        self._thaws[slot] = threading.Timer(self._dice.choice(_FREEZE_SECONDS), thaw)
+        self._thaws[slot].start()
+
+    def _kill_producer(self, _: Fault) -> None:
+        _kill(self._producer)
+        self._producer = self._start_producer()
+
+    def _kill_redis(self, _: Fault) -> None:
+        self._rig.redis.kill()
+        time.sleep(self._dice.uniform(0, 0.5))
+        self._rig.redis.start()
+
+    def _cut_connections(self, _: Fault) -> None:
+        for proxy in self._dice.sample(self._proxies, self._dice.randint(1, len(self._proxies))):
+            proxy.cut()
+
+    def _lose_replies(self, _: Fault) -> None:
+        self._dice.choice(self._proxies[:WORKERS]).lose_reply(
+            to=self._dice.choice(_WORKER_REQUESTS)
+        )
+        self._proxies[-1].lose_reply(to=b'"drafts"')
+
+    def _flush_scripts(self, _: Fault) -> None:
+        self._rig.redis.client.script_flush()
+
+
+def _kill(program: Program) -> None:
+    """Only the parent is killed; its children must follow by themselves."""
+    children = program.descendants()
+    program.kill()
+    eventually(lambda: all(map(is_gone, children)), explain=lambda: f"left behind: {children}")

@@ -1,0 +1,70 @@
+"""What handlers say they did, in plain files that owe nothing to the engine or to Redis."""
+
+import itertools
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from workqueue import current_task
+
+FOLDER_VARIABLE = "CHAOS_JOURNAL"
+
+_numbers = itertools.count(1)
+
+
+class Run(msgspec.Struct, array_like=True):
+    """One call of a handler. Times are monotonic seconds, which all processes here share."""
+
+    name: str
+    task_id: str
+    worker: int
+    attempt: int
+    retries_left: int
+    parent_results: list[str]
+    began: float
+    ended: float | None = None
+
+
+@cache
+def _descriptor() -> int:
+    folder = os.environ.get(FOLDER_VARIABLE)
+    path = Path(folder, str(os.getpid())) if folder else os.devnull
+    return os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+
+
+def _append(run: Run) -> None:
+    os.write(_descriptor(), msgspec.json.encode(run) + b"\n")
+
+
+@contextmanager
+def journaled() -> Iterator[str]:
+    """Yields the run's name. A handler returns it, so a stored result shows whose it is."""
+    began, task = time.monotonic(), current_task()
+    name = f"{os.getpid()}.{next(_numbers)}"
+    # A worker leads its process group, which its child processes share.
+    run = Run(name, task.id, os.getpgrp(), task.attempt, task.retries, task.parents, began)
+    _append(run)
+    try:
+        yield name
+    finally:
+        run.ended = time.monotonic()
+        _append(run)
+
+
+def read_runs(folder: Path) -> dict[str, list[Run]]:
+    """Each task's runs, in the order they began."""
+    decode, latest = msgspec.json.Decoder(Run).decode, {}
+    for path in folder.iterdir():
+        # What follows the last line break was cut short by a kill.
+        for run in map(decode, path.read_bytes().split(b"\n")[:-1]):
+            latest[run.name] = run
+    by_task = defaultdict(list)
+    for run in sorted(latest.values(), key=lambda run: run.began):
+        by_task[run.task_id].append(run)
+    return dict(by_task)

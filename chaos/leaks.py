@@ -1,0 +1,54 @@
+"""Gets rid of every task, and sees what stays behind in Redis."""
+
+import time
+from collections.abc import Callable
+
+from chaos.faults import LEASE
+from chaos.rig import Rig
+
+_PREFIX = "{task_queue}:"
+PERMANENT_KEYS = {f"{_PREFIX}{name}" for name in ("meta", "queues", "chart")}
+_PERMANENT_FIELDS = (b"format", b"taken:", b"total-")
+
+
+def wait_for_zero(count: Callable[[], int], patience: float) -> None:
+    """Gives up, quietly, once the count has reached no new low for `patience` seconds."""
+    lowest, deadline = float("inf"), float("inf")
+    while (now := count()) and time.monotonic() < deadline:
+        if now < lowest:
+            lowest, deadline = now, time.monotonic() + patience
+        time.sleep(0.2)
+
+
+def clear_out(rig: Rig, ids: list[str], patience: float) -> None:
+    """Deletes half of the tasks, and has a worker age out the rest."""
+    rig.project.wq.admin.apply_to_ids("delete", ids[::2])
+    worker = rig.start_worker(
+        WORKQUEUE_KEEP_COMPLETED=0, WORKQUEUE_KEEP_FAILED=0, WORKQUEUE_LEASE=LEASE
+    ).answers()
+    client = rig.redis.client
+
+    def left_to_do() -> int:
+        others = abs(client.zcard(f"{_PREFIX}workers") - 1)
+        return int(rig.count("completed", "failed", "canceled") + others)
+
+    wait_for_zero(left_to_do, patience)
+    worker.stop()
+    rig.project.wq.admin.apply_to_matching("delete", state="blocked")
+
+
+def find_leaks(rig: Rig) -> list[str]:
+    client = rig.redis.client
+
+    def leaks() -> list[str]:
+        keys = {key.decode() for key in client.scan_iter(count=1000)} - PERMANENT_KEYS
+        counts = client.hgetall(f"{_PREFIX}meta").items()
+        return sorted(keys) + [
+            f"the count {name.decode()} is {value.decode()}"
+            for name, value in counts
+            if not name.startswith(_PERMANENT_FIELDS)
+        ]
+
+    # A rate limit's key expires by itself, a window after its last start.
+    wait_for_zero(lambda: len(leaks()), patience=3)
+    return leaks()

@@ -1,0 +1,152 @@
+"""`python -m chaos.run`: tasks of every kind arrive while faults are dealt; then the audit."""
+
+import itertools
+import random
+import sys
+import time
+from collections import Counter
+from contextlib import closing
+
+import click
+
+from chaos.broken import BREAKAGE_VARIABLE, BREAKAGES
+from chaos.faults import LEASE, Fleet
+from chaos.handlers import MOST_RUNNING_PER_TENANT, STARTS_PER_SECOND
+from chaos.journal import FOLDER_VARIABLE, read_runs
+from chaos.leaks import clear_out, find_leaks, wait_for_zero
+from chaos.ledger import Accepted, Evidence, Ledger, Outcome, audit
+from chaos.rig import APPLICATION, Rig, new_rig
+from chaos.sender import Sender
+from chaos.table import markdown_table
+from chaos.workload import Order, orders
+from workqueue.task import ENDED_STATES, STATES
+from workqueue.views import TaskInfo
+
+_LIVE_STATES = [state for state in STATES if state not in ENDED_STATES]
+# Tasks are stranded once none has ended for this long, with every process up and no new fault.
+_PATIENCE = 4 * LEASE
+_SHOWN_PER_BREACH = 5
+
+
+def _send_under_faults(
+    rig: Rig, fleet: Fleet, seed: int, tasks: int, faults: int, rate: float
+) -> tuple[dict[str, Accepted], int]:
+    """Returns what was accepted, and how many requests were sent again."""
+    accepted: dict[str, Accepted] = {}
+
+    def note(batch: list[Order], first_sent: float) -> None:
+        accepted.update((order.id, Accepted(order, first_sent)) for order in batch)
+
+    # Faults are tied to places in the stream, so that a slow machine gets the same mix.
+    dice = random.Random(seed)
+    places = [tasks * (number + dice.random()) / faults for number in range(faults)]
+    with Sender(rig.url, itertools.islice(orders(seed), tasks), rate, note) as sender:
+        for number, (place, kind) in enumerate(zip(places, fleet.kinds(), strict=False), 1):
+            sender.allowed = place + tasks / faults
+            while sender.sent < place and not sender.is_done():
+                time.sleep(0.002)
+            time.sleep(dice.uniform(0, 0.02))
+            fleet.deal(kind)
+            click.echo(f"Fault {number} of {faults}, at task {sender.sent:,}: {kind}", err=True)
+        sender.allowed = tasks
+        while not sender.is_done():
+            time.sleep(0.05)
+    return accepted, sender.resends
+
+
+def _outcome(task: TaskInfo) -> Outcome:
+    # A worker's id is host-pid-random.
+    died = [attempt.worker for attempt in task.attempts if attempt.error == "its worker died"]
+    return Outcome(task.state, task.result, tuple(int(name.split("-")[-2]) for name in died))
+
+
+def _read_outcomes(rig: Rig) -> tuple[dict[str, Outcome], dict[str, int]]:
+    admin, cursor = rig.project.wq.admin, None
+    outcomes: dict[str, Outcome] = {}
+    while True:
+        page = admin.tasks(limit=1000, cursor=cursor)
+        outcomes.update((task.id, _outcome(task)) for task in page.tasks)
+        if not (cursor := page.next):
+            break
+    return outcomes, {"completed": rig.count("total_done"), "failed": rig.count("total_failed")}
+
+
+def _breaches(ledger: Ledger, leaks: list[str], exits: list[str]) -> dict[str, list[str]]:
+    return {
+        "Accepted tasks lost": ledger.lost,
+        "Tasks stranded": ledger.stranded,
+        "Tasks with a wrong or second outcome": ledger.wrong_outcomes,
+        "Tasks started before their time or their parents": ledger.early,
+        "Starts over the rate limit": ledger.over_rate,
+        "Starts over `max_running`": ledger.over_max_running,
+        "Repeated runs not traced to a fault": ledger.untraced_repeats,
+        "Keys and counts leaked": leaks,
+        "Processes that failed by themselves": exits,
+    }
+
+
+def _allowed(ledger: Ledger) -> dict[str, int]:
+    return {
+        "Repeated runs": ledger.repeats.total(),
+        **{f"… after {kind}": count for kind, count in sorted(ledger.repeats.items())},
+        "Runs that overlapped the same task on a frozen worker": ledger.overlaps_with_frozen,
+        "Starts beside a frozen run, beyond `max_running`": ledger.over_max_running_with_frozen,
+        "Tasks failed because five workers died under them": ledger.failed_by_crashes,
+        f"Most starts in a second (limit {STARTS_PER_SECOND})": ledger.most_starts,
+        f"Most running at once (limit {MOST_RUNNING_PER_TENANT})": ledger.most_running,
+    }
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--tasks", type=click.IntRange(1), default=100_000)
+@click.option("--faults", type=click.IntRange(1), default=144, help="Shared among eight kinds.")
+@click.option("--rate", type=click.IntRange(1), default=650, help="Tasks sent per second.")
+@click.option("--seed", default=1, help="Fixes the tasks and the order of the faults.")
+@click.option("--break-recovery", type=click.Choice(list(BREAKAGES)), help="The run should fail.")
+def main(tasks: int, faults: int, rate: int, seed: int, break_recovery: str | None) -> None:
+    """Send tasks while dealing faults, and exit with 1 if the delivery promise was broken."""
+    began = time.monotonic()
+    with new_rig("--appendonly", "yes", "--appendfsync", "always") as rig:
+        journal = rig.folder / "journal"
+        journal.mkdir()
+        rig.project.env |= {
+            FOLDER_VARIABLE: journal,
+            BREAKAGE_VARIABLE: break_recovery,
+            # The audit needs every outcome.
+            "WORKQUEUE_COMPLETED_BYTES": "1TB",
+            "WORKQUEUE_FAILED_BYTES": "1TB",
+        }
+        application = "chaos.broken:wq" if break_recovery else APPLICATION
+        with closing(Fleet(rig, seed, application)) as fleet:
+            fleet.wait_until_up()
+            accepted, resends = _send_under_faults(rig, fleet, seed, tasks, faults, rate)
+            fleet.wait_until_up()
+            wait_for_zero(lambda: rig.count(*_LIVE_STATES), _PATIENCE)
+            fleet.stop()
+        ledger = audit(Evidence(accepted, read_runs(journal), fleet.faults, *_read_outcomes(rig)))
+        clear_out(rig, list(accepted), _PATIENCE)
+        breaches = _breaches(ledger, find_leaks(rig), fleet.unplanned_exits)
+        (rig.folder / "faults.txt").write_text("".join(f"{fault}\n" for fault in fleet.faults))
+        rig.has_passed = not any(breaches.values())
+        setting = rig.describe()
+
+    for title, lines in breaches.items():
+        for line in lines[:_SHOWN_PER_BREACH]:
+            click.echo(f"{title}: {line}", err=True)
+    dealt = Counter(fault.kind for fault in fleet.faults)
+    rows = {
+        "Tasks accepted": len(accepted),
+        "Requests sent again": resends,
+        "Faults": dealt.total(),
+        **{f"… {kind}": dealt[kind] for kind in sorted(dealt, key=str.lower)},
+        **{f"**{title}**": len(lines) for title, lines in breaches.items()},
+        **_allowed(ledger),
+    }
+    verdict = "Passed" if rig.has_passed else "FAILED"
+    click.echo(f"{verdict}: seed {seed}, {time.monotonic() - began:.0f} s, {setting}.\n")
+    click.echo(markdown_table(("Measure", "Count"), rows.items()))
+    sys.exit(not rig.has_passed)
+
+
+if __name__ == "__main__":
+    main()

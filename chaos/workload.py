@@ -1,0 +1,67 @@
+"""An endless, seeded mix of every kind of task."""
+
+import itertools
+import random
+from collections import deque
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+_SHARES = {
+    "sync": 40,
+    "async": 20,
+    "slow": 3,
+    "process": 6,
+    "delayed": 8,
+    "flaky": 3,
+    "doomed": 1,
+    "unique": 4,
+    "dependent": 9,
+    "rated": 3,
+    "capped": 3,
+}
+# Limited tasks come in bursts, so that they press against their limits.
+_BURSTS = {"rated": 60, "capped": 20}
+_QUEUES = ("critical", "high", "default", "default", "default", "low")
+_TENANTS = 3
+_RECENT_PARENTS = 200
+
+
+class Order(NamedTuple):
+    """A task to send. `fields` is its JSON."""
+
+    id: str
+    kind: str
+    fields: dict[str, Any]
+
+
+def _fields(kind: str, dice: random.Random, parents: deque[str]) -> dict[str, Any]:
+    match kind:
+        case "sync" | "async" | "process" | "rated":
+            return {"type": kind, "payload": {"seconds": dice.choice((0, 0, 0, 0.005))}}
+        case "slow":
+            return {"type": "async", "payload": {"seconds": dice.uniform(0.2, 1.5)}}
+        case "delayed":
+            return {"type": "sync", "delay": round(dice.uniform(0.05, 3), 3)}
+        case "flaky" | "doomed":
+            return {"type": "failing", "payload": {"for_good": kind == "doomed"}}
+        case "unique":
+            return {"type": "sync", "unique": dice.randbytes(12).hex()}
+        case "capped":
+            return {"type": kind, "payload": {"tenant": dice.randrange(_TENANTS), "seconds": 0.03}}
+        case _:
+            count = min(dice.randint(1, 3), len(parents))
+            return {"type": "sync", "depends_on": dice.sample(parents, count)}
+
+
+def orders(seed: int) -> Iterator[Order]:
+    dice, numbers = random.Random(seed), itertools.count()
+    weights = [share / _BURSTS.get(kind, 1) for kind, share in _SHARES.items()]
+    parents: deque[str] = deque(maxlen=_RECENT_PARENTS)
+    while True:
+        (kind,) = dice.choices(list(_SHARES), weights)
+        for _ in range(_BURSTS.get(kind, 1)):
+            task_id = f"{kind}-{next(numbers)}"
+            fields = {"id": task_id, "queue": dice.choice(_QUEUES), **_fields(kind, dice, parents)}
+            yield Order(task_id, kind, fields)
+            if kind != "doomed":
+                parents.append(task_id)

@@ -1,0 +1,160 @@
+"""The chaos run and the soak, cut short; and that each of their checks can fail."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from chaos.faults import FREEZE_WORKER, KILL_WORKER, Fault
+from chaos.handlers import STARTS_PER_SECOND
+from chaos.journal import Run
+from chaos.ledger import Accepted, Evidence, Outcome, audit
+from chaos.soak import HANDLES, MEMORY, trend
+from chaos.workload import Order
+from tests.support.project import ROOT
+
+
+@pytest.fixture
+def trial(tmp_path, monkeypatch):
+    """Runs a command of the chaos package. Returns how it ended, and its table's rows."""
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+
+    def run(command):
+        module, *options = command.split()
+        done = subprocess.run(
+            [sys.executable, "-m", module, *options], cwd=ROOT, capture_output=True, text=True
+        )
+        print(done.stdout, done.stderr)
+        return done, re.findall(r"^\| (.+) \| (.+) \|$", done.stdout.replace("*", ""), re.M)[2:]
+
+    return run
+
+
+def as_counts(rows):
+    return {title: int(count.replace(",", "")) for title, count in rows}
+
+
+@pytest.mark.timeout(400)
+def test_the_promise_holds_through_a_minute_of_faults(trial):
+    done, rows = trial("chaos.run --tasks 12000 --faults 24 --rate 400")
+
+    counts = as_counts(rows)
+    assert done.returncode == 0
+    assert (counts["Tasks accepted"], counts["Faults"]) == (12_000, 24)
+    assert counts["Requests sent again"] > 0
+    assert counts["… after kill -9 of a worker"] > 0
+
+
+@pytest.mark.timeout(400)
+def test_the_run_fails_when_recovery_loses_tasks(trial):
+    done, rows = trial("chaos.run --tasks 3000 --faults 16 --break-recovery lose")
+
+    assert done.returncode == 1
+    assert as_counts(rows)["Accepted tasks lost"] > 0
+
+
+def test_the_soak_measures_every_process_and_ends_every_task(trial):
+    done, rows = trial("chaos.soak --seconds 5 --rate 200")
+
+    accepted, ended = re.search(r"([\d,]+) tasks accepted and ([\d,]+) ended", done.stdout).groups()
+    assert accepted == ended != "0"
+    assert {row.split(" | ")[0] for row, _ in rows} == {"Producer", "Worker", "Redis"}
+
+
+def test_the_soak_allows_a_warm_up_and_spikes_but_no_steady_growth():
+    assert trend(MEMORY, [30, 40, 50] + [60] * 45 + [90, 60]).is_flat
+    assert not trend(MEMORY, [60 + step / 10 for step in range(50)]).is_flat
+    assert not trend(HANDLES, [20 + step // 10 for step in range(50)]).is_flat
+
+
+class Story:
+    """Evidence made up for the ledger. Tasks are sent at time 0."""
+
+    def __init__(self, *faults):
+        self.evidence = Evidence({}, {}, list(faults), {}, {})
+
+    def task(self, *spans, kind="sync", state="completed", winner=-1, parent_results=(), **fields):
+        """Each span is a run: its worker, when it began and when it ended."""
+        task_id = f"task-{len(self.evidence.accepted)}"
+        order = Order(task_id, kind, {"type": kind, "payload": {"tenant": 1}, **fields})
+        runs = [
+            Run(f"{task_id}/{attempt}", task_id, worker, attempt, 0, list(parent_results), *times)
+            for attempt, (worker, *times) in enumerate(spans, 1)
+        ]
+        self.evidence.accepted[task_id] = Accepted(order, 0)
+        self.evidence.runs[task_id] = runs
+        if state:
+            self.evidence.outcomes[task_id] = Outcome(state, runs[winner].name if runs else None)
+        return self
+
+    def breaches(self):
+        findings = vars(audit(self.evidence))
+        return {name for name, lines in findings.items() if isinstance(lines, list) and lines}
+
+
+def killed(worker=1):
+    return Fault(KILL_WORKER, 2, 2.1, worker)
+
+
+def frozen():
+    return Fault(FREEZE_WORKER, 2, 8, worker=1)
+
+
+def with_parent(span, **child):
+    return Story().task((1, 1, 2)).task(span, depends_on=["task-0"], **child)
+
+
+@pytest.mark.parametrize(
+    ("story", "breach"),
+    [
+        (Story().task((1, 1, 2), state=None), "lost"),
+        (Story(killed()).task((1, 1, None)), "lost"),
+        (Story().task(state="pending"), "stranded"),
+        (Story().task((1, 1, 2), state="failed"), "wrong_outcomes"),
+        (Story(frozen()).task((1, 1, 9), (2, 6, 7), winner=0), "wrong_outcomes"),
+        (with_parent((1, 3, 4), parent_results=["another run's"]), "wrong_outcomes"),
+        (with_parent((1, 1.5, 4), parent_results=["task-0/1"]), "early"),
+        (Story().task((1, 1, 2), delay=1.5), "early"),
+        (Story(killed(worker=3)).task((1, 1, 2), (2, 6, 7)), "untraced_repeats"),
+        (Story(killed()).task((1, 1, 1.2), (2, 1.5, 1.6)), "untraced_repeats"),
+    ],
+)
+def test_the_ledger_names_each_breach(story, breach):
+    assert story.breaches() == {breach}
+
+
+def test_the_ledger_notices_a_task_that_ended_twice():
+    story = Story().task((1, 1, 2))
+    story.evidence.endings["completed"] = 2
+
+    assert story.breaches() == {"wrong_outcomes"}
+
+
+def test_the_ledger_slides_its_window_over_the_starts():
+    story = Story()
+    for _ in range(STARTS_PER_SECOND):
+        story.task((1, 1.9, 2), kind="rated")
+    assert story.breaches() == set()
+
+    assert story.task((2, 2.8, 3), kind="rated").breaches() == {"over_rate"}
+
+
+@pytest.mark.parametrize(("faults", "breaches"), [([], {"over_max_running"}), ([frozen()], set())])
+def test_only_a_frozen_run_may_exceed_max_running(faults, breaches):
+    story = Story(*faults)
+    for span in ((1, 1, 9), (2, 6, 7), (3, 6.5, 7)):
+        story.task(span, kind="capped")
+
+    assert story.breaches() == breaches
+    assert audit(story.evidence).over_max_running_with_frozen == len(faults)
+
+
+def test_repeats_are_traced_to_their_faults_and_counted_apart():
+    story = Story(frozen(), killed(worker=3))
+    story.task((1, 1, 9), (2, 6, 7)).task((3, 1, None), (2, 6, 7))
+
+    ledger = audit(story.evidence)
+    assert story.breaches() == set()
+    assert ledger.repeats == {FREEZE_WORKER: 1, KILL_WORKER: 1}
+    assert ledger.overlaps_with_frozen == 1
