@@ -6,6 +6,7 @@ from flask import Flask, Response
 
 from workqueue.app import WorkQueue
 from workqueue.web import fleet_routes, health, task_routes
+from workqueue.web.dashboard import mount_dashboard
 from workqueue.web.openapi import openapi_document
 from workqueue.web.prometheus import fleet_metrics, prometheus_reply
 from workqueue.web.replies import json_reply
@@ -32,4 +33,7 @@ def _document(service: Service) -> object:
 
 def create_producer(app: WorkQueue, check_task: CheckTask | None = None) -> Flask:
     """`check_task(task_type, payload)` refuses a task by raising ValueError."""
-    return make_flask(Service(app, check_task), *_DOCUMENTED, _routes)
+    service = Service(app, check_task)
+    flask = make_flask(service, *_DOCUMENTED, _routes)
+    mount_dashboard(flask, service)
+    return flask

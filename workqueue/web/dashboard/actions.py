@@ -1,0 +1,89 @@
+"""What the buttons do, and the page that asks before a sweeping or final step."""
+
+from flask import Blueprint, Response, request
+
+from workqueue.admin import STATES_FOR, TaskFilter, Verb
+from workqueue.task import State
+from workqueue.web.dashboard.forms import as_query, read_fields
+from workqueue.web.dashboard.frame import go_to, page, service, snapshot, way_back
+from workqueue.web.dashboard.wording import counted
+
+pages = Blueprint("actions", __name__)
+
+_VERB = f"<any({', '.join(STATES_FOR)}):verb>"
+_SELECTED = f"/ui/{_VERB}/selected"
+_MATCHING = f"/ui/{_VERB}/matching"
+_PAST: dict[Verb, str] = {"retry": "Retried", "cancel": "Canceled", "delete": "Deleted"}
+_NONE_SELECTED = "No task was selected."
+_EXAMPLES = 5
+
+
+@pages.get(_SELECTED)
+def ask_about_selected(verb: Verb) -> Response:
+    ids = request.args.getlist("id")
+    if not ids:
+        return go_to(way_back(), _NONE_SELECTED)
+    return page("confirm.html", verb=verb, ids=ids, count=len(ids), back=way_back())
+
+
+@pages.post(_SELECTED)
+def apply_to_selected(verb: Verb) -> Response:
+    admin, ids = service().admin, request.form.getlist("id")
+    if not ids:
+        return go_to(way_back(), _NONE_SELECTED)
+    if len(ids) == 1:
+        # On its own, a task that is refused says why.
+        if not admin.apply(verb, ids[0]):
+            return go_to(way_back(), "The task is running. Its worker has been told to cancel it.")
+        return go_to(way_back(), _report(verb, 1))
+    count = admin.apply_to_ids(verb, ids)
+    rest = f" Passed over {len(ids) - count:,} that did not allow it." if count < len(ids) else ""
+    return go_to(way_back(), _report(verb, count) + rest)
+
+
+@pages.get(_MATCHING)
+def ask_about_matching(verb: Verb) -> Response:
+    wanted = read_fields(TaskFilter, request.args)
+    only = "failed" if wanted.group else wanted.state
+    states = [state for state in STATES_FOR[verb] if only in (None, state)]
+    found = service().admin.tasks(**as_query(wanted), limit=_EXAMPLES).tasks
+    return page(
+        "confirm.html",
+        verb=verb,
+        filters=as_query(wanted),
+        states=states,
+        count=_count(wanted, states),
+        examples=[task for task in found if task.state in states],
+        back=way_back(),
+    )
+
+
+@pages.post(_MATCHING)
+def apply_to_matching(verb: Verb) -> Response:
+    wanted = read_fields(TaskFilter, request.form)
+    count = service().admin.apply_to_matching(verb, **wanted.model_dump())
+    return go_to(way_back(), _report(verb, count))
+
+
+@pages.post("/ui/queues/<name>/pause")
+def pause(name: str) -> Response:
+    return go_to(way_back(), f"Paused the queue {service().admin.pause(name).name}.")
+
+
+@pages.post("/ui/queues/<name>/resume")
+def resume(name: str) -> Response:
+    return go_to(way_back(), f"Resumed the queue {service().admin.resume(name).name}.")
+
+
+def _report(verb: Verb, count: int) -> str:
+    return f"{_PAST[verb]} {counted(count, 'task')}."
+
+
+def _count(wanted: TaskFilter, states: list[State]) -> int | None:
+    """None if only a look at every task could tell."""
+    if wanted.type or wanted.q or (wanted.group and wanted.queue):
+        return None
+    if wanted.group and states:
+        groups = service().admin.failure_groups().groups
+        return next((group.count for group in groups if group.id == wanted.group), None)
+    return sum(snapshot().count(state, wanted.queue) for state in states)

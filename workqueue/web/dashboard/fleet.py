@@ -1,0 +1,29 @@
+"""Workers, schedules and limits."""
+
+from flask import Blueprint, Response, request, url_for
+
+from workqueue.web.dashboard.frame import go_to, page, service
+
+pages = Blueprint("fleet", __name__)
+
+
+@pages.get("/ui/workers")
+def workers() -> Response:
+    return page("workers.html")
+
+
+@pages.get("/ui/schedules")
+def schedules() -> Response:
+    return page("schedules.html", schedules=service().admin.schedules.all())
+
+
+@pages.post("/ui/schedules/run")
+def run_now() -> Response:
+    name = request.form.get("name", "")
+    task_id = service().admin.schedules.run_now(name)
+    return go_to(url_for("ui.tasks.one", task_id=task_id), f"Enqueued a run of {name}.")
+
+
+@pages.get("/ui/limits")
+def limits() -> Response:
+    return page("limits.html", limits=service().admin.limits.all())

@@ -1,0 +1,55 @@
+"""The first page, and the failures."""
+
+from typing import Annotated, Literal
+
+from flask import Blueprint, Response, request, url_for
+from pydantic import BeforeValidator, Field
+
+from workqueue.validation import InputModel
+from workqueue.web.dashboard.charts import SPANS, make_charts
+from workqueue.web.dashboard.enqueue import known_types
+from workqueue.web.dashboard.forms import read_fields
+from workqueue.web.dashboard.frame import go_to, page, service, snapshot
+
+pages = Blueprint("overview", __name__)
+
+_GROUPS_ON_OVERVIEW = 3
+_MOST_GROUPS = 500
+
+
+class OverviewQuery(InputModel):
+    span: Annotated[Literal["hour", "day"], BeforeValidator(str.lower)] = "hour"
+
+
+class FailuresQuery(InputModel):
+    limit: int = Field(50, ge=1, le=_MOST_GROUPS)
+
+
+@pages.get("/")
+def home() -> Response:
+    span = read_fields(OverviewQuery, request.args).span
+    admin, fleet = service().admin, snapshot()
+    has_history = any(queue.total_done or queue.total_failed for queue in fleet.queues)
+    return page(
+        "overview.html",
+        span=span,
+        charts=make_charts(admin.activity(SPANS[span].minutes), SPANS[span]),
+        failures=admin.failure_groups(_GROUPS_ON_OVERVIEW),
+        is_unused=not (has_history or fleet.count(None)),
+        types=known_types(),
+    )
+
+
+@pages.get("/ui/", strict_slashes=False)
+def to_home() -> Response:
+    return go_to(url_for(".home"))
+
+
+@pages.get("/ui/failures")
+def failures() -> Response:
+    limit = read_fields(FailuresQuery, request.args).limit
+    return page(
+        "failures.html",
+        failures=service().admin.failure_groups(limit),
+        higher_limit=min(limit * 2, _MOST_GROUPS) if limit < _MOST_GROUPS else None,
+    )

@@ -1,0 +1,151 @@
+// Keeps the page fresh by fetching it again and changing only what differs. Every page works
+// without this script.
+
+const REFRESH_MS = 3000;
+const PATIENCE_MS = 15000;
+const PAUSED_KEY = "workqueue-paused";
+const PLACE_KEY = "workqueue-place";
+
+const byId = (id) => document.getElementById(id);
+const all = (selector) => [...document.querySelectorAll(selector)];
+const boxes = () => all("input[type=checkbox][name=id]");
+
+// Ticked rows and marked text stay as they are, even if new tasks would push them off the page.
+function isHeld(node) {
+  const marked = getSelection();
+  const isMarked = !marked.isCollapsed && marked.containsNode(node, true);
+  if (node.nodeType !== Node.ELEMENT_NODE) return isMarked;
+  return node.hasAttribute("data-hold") && (isMarked || node.querySelector(":checked") !== null);
+}
+
+// A form's `id` property is its field of that name, if it has one.
+const keyOf = (node) => `${node.nodeName}#${node.getAttribute?.("id") ?? ""}`;
+
+function patch(node, fresh) {
+  if (isHeld(node)) return;
+  if (node.nodeType !== Node.ELEMENT_NODE) {
+    if (node.nodeValue !== fresh.nodeValue) node.nodeValue = fresh.nodeValue;
+    return;
+  }
+  for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || value === node.getAttribute(name)) continue;
+    if (value === null) node.removeAttribute(name);
+    else node.setAttribute(name, value);
+  }
+  patchChildren(node, fresh);
+}
+
+// Moving an element costs it the focus and its scroll position, so it moves only if it must.
+function patchChildren(parent, fresh) {
+  const unmatched = new Map();
+  for (const node of parent.childNodes) {
+    if (!unmatched.has(keyOf(node))) unmatched.set(keyOf(node), []);
+    unmatched.get(keyOf(node)).push(node);
+  }
+  const wanted = [...fresh.childNodes].map((child) => {
+    const known = unmatched.get(keyOf(child))?.shift();
+    if (known) patch(known, child);
+    return known ?? child;
+  });
+  for (const node of [...unmatched.values()].flat()) node.remove();
+  let next = parent.firstChild;
+  for (const node of wanted) {
+    const staysPut = node.parentNode === parent && node.nodeType === Node.ELEMENT_NODE;
+    if (node === next || (staysPut && isAfter(node, next))) next = node.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+const isAfter = (node, other) =>
+  other?.compareDocumentPosition(node) === Node.DOCUMENT_POSITION_FOLLOWING;
+
+async function refresh() {
+  let reply, html;
+  try {
+    const signal = AbortSignal.timeout(PATIENCE_MS);
+    reply = await fetch(location.href, { headers: { "X-Refresh": "1" }, signal });
+    html = await reply.text();
+  } catch {
+    html = "";
+  }
+  if (reply?.status === 401) return location.reload();
+  const fresh = new DOMParser().parseFromString(html, "text/html");
+  const isReachable = fresh.getElementById("banners") !== null;
+  const isCurrent = isReachable && reply.status < 500;
+  byId("unreachable").hidden = isReachable;
+  document.body.classList.toggle("stale", !isCurrent && !byId("main").querySelector(".empty"));
+  const parts = isCurrent ? ["banners", "navigation", "main"] : isReachable ? ["banners"] : [];
+  const focused = document.activeElement;
+  for (const id of parts) patch(byId(id), fresh.getElementById(id));
+  if (document.activeElement !== focused) focused.focus({ preventScroll: true });
+  if (isCurrent) document.title = fresh.title;
+  showSelection();
+}
+
+async function keepFresh(toggle) {
+  const isLive = () => sessionStorage.getItem(PAUSED_KEY) !== "true";
+  const show = () => toggle.setAttribute("aria-pressed", isLive());
+  toggle.addEventListener("click", () => {
+    sessionStorage.setItem(PAUSED_KEY, isLive());
+    show();
+  });
+  show();
+  toggle.hidden = false;
+  for (;;) {
+    await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
+    if (isLive() && !document.hidden) await refresh();
+  }
+}
+
+function showSelection() {
+  const selectAll = byId("select-all");
+  if (!selectAll) return;
+  const count = boxes().filter((box) => box.checked).length;
+  selectAll.checked = count === boxes().length;
+  selectAll.indeterminate = count > 0 && !selectAll.checked;
+  byId("selected").textContent = count ? `${count} selected, list held` : "None selected";
+  for (const button of all("[data-needs-selection]")) button.disabled = count === 0;
+}
+
+// A button loads its page anew; the reader should find it as they left it.
+function returnToPlace() {
+  const place = JSON.parse(sessionStorage.getItem(PLACE_KEY));
+  sessionStorage.removeItem(PLACE_KEY);
+  if (place?.href !== location.href) return;
+  scrollTo(0, place.top);
+  byId(place.focus)?.focus();
+}
+
+document.addEventListener("change", ({ target }) => {
+  if (target.id === "select-all") for (const box of boxes()) box.checked = target.checked;
+  showSelection();
+});
+
+document.addEventListener("submit", ({ submitter }) => {
+  const place = { href: location.href, top: scrollY, focus: submitter?.id };
+  sessionStorage.setItem(PLACE_KEY, JSON.stringify(place));
+  if (submitter?.dataset.busy) {
+    submitter.disabled = true;
+    submitter.dataset.idle = submitter.textContent;
+    submitter.textContent = submitter.dataset.busy;
+  }
+});
+
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "/" || event.target.matches("input, textarea, select") || !byId("search")) return;
+  event.preventDefault();
+  byId("search").focus();
+});
+
+addEventListener("pageshow", () => {
+  for (const button of all("[data-idle]")) {
+    button.disabled = false;
+    button.textContent = button.dataset.idle;
+  }
+  showSelection();
+});
+
+showSelection();
+returnToPlace();
+if (byId("live")) keepFresh(byId("live"));

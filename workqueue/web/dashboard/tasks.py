@@ -1,0 +1,100 @@
+"""The list of tasks, and one task."""
+
+import re
+from contextlib import suppress
+from typing import NamedTuple
+
+from flask import Blueprint, Response, request
+
+from workqueue.admin import STATES_FOR, TaskFilter, Verb
+from workqueue.errors import InvalidInput, TaskNotFound
+from workqueue.task import STATES, State
+from workqueue.views import TaskInfo
+from workqueue.web.dashboard.forms import as_query, read_fields
+from workqueue.web.dashboard.frame import page, service, snapshot
+from workqueue.web.replies import json_reply
+
+pages = Blueprint("tasks", __name__)
+
+_PAGE = re.compile(r"(\d{1,15})\.([\w-]+)", re.ASCII)
+_MOST_PAGES_BACK = 10
+_NAMED_PARENT = re.compile(r"task ([^ ,]+)")
+
+
+class Place(NamedTuple):
+    """Where a page starts, and how many tasks the pages before it looked at."""
+
+    scanned: int = 0
+    cursor: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.scanned}.{self.cursor}"
+
+
+@pages.get("/ui/tasks")
+def listing() -> Response:
+    wanted = read_fields(TaskFilter, request.args)
+    # Cursors lead forward only, so the address keeps those of the last few pages.
+    trail = request.args.getlist("page")
+    place = _read_place(trail[-1]) if trail else Place()
+    found = service().admin.tasks(**as_query(wanted), cursor=place.cursor)
+    scanned = place.scanned + found.scanned
+    state = "failed" if wanted.group else wanted.state
+    return page(
+        "tasks.html",
+        wanted=wanted,
+        filters=as_query(wanted),
+        state=state,
+        verbs=_verbs_for(state),
+        tasks=found.tasks,
+        named=_task_named(wanted.q),
+        scanned=scanned,
+        searchable=_searchable(wanted),
+        trail=trail,
+        next_trail=found.next and [*trail[-_MOST_PAGES_BACK:], str(Place(scanned, found.next))],
+    )
+
+
+@pages.get("/ui/tasks/<task_id>")
+def one(task_id: str) -> Response:
+    task = service().admin.get(task_id)
+    named_parent = _NAMED_PARENT.match(task.waiting_for or "")
+    return page(
+        "task.html",
+        task=task,
+        verbs=_verbs_for(task.state),
+        awaited=named_parent and named_parent[1],
+    )
+
+
+@pages.get("/ui/tasks/<task_id>/json")
+def whole(task_id: str) -> Response:
+    return json_reply(service().admin.get(task_id))
+
+
+def _read_place(text: str) -> Place:
+    match = _PAGE.fullmatch(text)
+    if not match:
+        raise InvalidInput("page must come from a link on an earlier page")
+    return Place(int(match[1]), match[2])
+
+
+def _verbs_for(state: State | None) -> list[Verb]:
+    return [verb for verb, states in STATES_FOR.items() if state is None or state in states]
+
+
+def _task_named(text: str | None) -> TaskInfo | None:
+    with suppress(TaskNotFound):
+        return service().admin.get(text) if text else None
+    return None
+
+
+def _searchable(wanted: TaskFilter) -> int | None:
+    """How many tasks a search must look at. Only the pending ones are kept apart by queue."""
+    if wanted.group:
+        return None
+    return sum(
+        snapshot().count(state, wanted.queue if state == "pending" else None)
+        for state in STATES
+        if wanted.state in (None, state)
+    )
