@@ -1,147 +1,144 @@
-"""From REDIS_URL to a connection to the server that holds the namespace right now."""
+"""Finding the server that holds the namespace right now."""
 
-import re
-from typing import Any, cast
-from urllib.parse import unquote, urlsplit
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
 from redis import RedisError
-from redis.connection import AbstractConnection, Connection, parse_url
+from redis.connection import AbstractConnection, Connection
 from redis.crc import key_slot
-from redis.exceptions import AuthenticationError
 from redis.exceptions import ConnectionError as RedisConnectionError
 
-from workqueue.errors import SetupError
 from workqueue.settings import Settings
+from workqueue.store.facts import ask, read_info
+from workqueue.store.refusals import is_bad_login
+from workqueue.store.url import Node, read_url
 
-CONNECT_TIMEOUT = 2.0
-REPLY_TIMEOUT = 3.0
 _LOOKUP_TIMEOUT = 1.0
-_SCHEME = re.compile(r"(?:(?:redis|valkey)(s?)(?:\+(sentinel|cluster))?|(unix))")
-_FORMS = (
-    "redis://[user:password@]host[:port][/db], rediss://..., unix:///path, "
-    "redis+sentinel://host:port,.../name or redis+cluster://host:port,... "
-    "(percent-encode any / ? # @ in the password)"
-)
-
-Node = tuple[str, int]
-
-
-def ask(connection: AbstractConnection, *command: str | bytes | int) -> Any:
-    connection.send_command(*command)
-    return connection.read_response()
 
 
 class Address:
+    """Threads share it without a lock, so each attribute is read once and replaced whole."""
+
     def __init__(self, settings: Settings) -> None:
+        self._url = url = read_url(settings)
         self._slot = key_slot(settings.namespace.encode())
+        self._guides = url.nodes
+        self._last_found: Node | None = None
+        self.mode = url.mode
+        self.nodes = url.nodes
         self.primary: Node | None = None
-        try:
-            self._read_url(settings)
-            self._connection_class(**self._options)
-        except (ValueError, TypeError, RedisError):
-            # The cause may quote a piece of the password.
-            raise SetupError(f"bad setting: REDIS_URL must be like {_FORMS}") from None
-
-    def _read_url(self, settings: Settings) -> None:
-        url = settings.redis_url.get_secret_value()
-        parts = urlsplit(url if "://" in url else f"redis://{url}")
-        scheme = _SCHEME.fullmatch(parts.scheme)
-        if not scheme or "@" in parts.fragment or (not scheme[3] and "@" in parts.path):
-            raise ValueError
-        tls, self.mode, unix = scheme.groups()
-        credentials, at, hosts = parts.netloc.rpartition("@")
-        path = parts.path
-        if self.mode == "sentinel":
-            _, service, *database = path.split("/")
-            self._service, path = unquote(service), "/".join(["", *database])
-        if not unix and not re.fullmatch(r"/?\d*/?", path):
-            raise ValueError
-
-        default_port = 26379 if self.mode == "sentinel" else 6379
-        nodes = [urlsplit(f"//{host}") for host in hosts.split(",")]
-        self.nodes = [(node.hostname or "localhost", node.port or default_port) for node in nodes]
-        if len(nodes) > 1 and not self.mode:
-            raise ValueError
-        plain_url = f"{unix or 'redis' + tls}://{credentials}{at}{'' if unix else 'host'}{path}"
-        options: dict[str, Any] = {
-            "socket_connect_timeout": CONNECT_TIMEOUT,
-            "socket_timeout": REPLY_TIMEOUT,
-            **parse_url(f"{plain_url}?{parts.query}"),
-            "protocol": 2,
-            "decode_responses": False,
-            "driver_info": None,
-        }
-        if tls and settings.redis_ca_file:
-            options["ssl_ca_certs"] = str(settings.redis_ca_file)
-        if tls and not settings.redis_tls_verify:
-            options.update(ssl_cert_reqs="none", ssl_check_hostname=False)
-        self._sentinel_login = {
-            name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")
-        }
-        self._connection_class = options.pop("connection_class", Connection)
-        self._options = options
-        self.socket_path: str | None = options.get("path")
-        self.password: str | None = options.get("password")
-        is_plain = not (tls or unix or self.mode or options.get("username"))
-        self.is_local = is_plain and self.nodes[0][0] in ("localhost", "127.0.0.1", "::1")
+        self.socket_path: str | None = url.options.get("path")
+        self.password: str | None = url.options.get("password")
+        is_plain = url.connection_class is Connection and not url.options.get("username")
+        is_here = self.nodes[0][0] in ("localhost", "127.0.0.1", "::1")
+        self.is_local = is_plain and is_here and not self.mode
 
     def __str__(self) -> str:
         """Where Redis is, with no password."""
-        return self.socket_path or ",".join(f"{host}:{port}" for host, port in self.nodes)
+        return self.socket_path or ",".join(
+            f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in self.nodes
+        )
 
     def connection(self) -> AbstractConnection:
         if self.socket_path:
-            return cast(AbstractConnection, self._connection_class(**self._options))
-        if self.primary is None:
-            self.primary = self._find_primary() if self.mode else self.nodes[0]
-        return self._connection_to(self.primary)
+            return self._url.connection_class(**self._url.options)
+        primary = self.primary
+        if primary is None:
+            found = self._find_primary() if self.mode else self.nodes[0]
+            primary = self.primary = self.primary or found
+        return self._connection_to(primary)
 
     def forget_primary(self, *, is_cluster: bool = False) -> None:
         if is_cluster:
             self.mode = "cluster"
-        if self.mode:
-            self.primary = None
+        self.primary = None
+
+    def is_replaced(self, replication_id: str) -> bool:
+        """Whether Sentinel has promoted a replica of the primary that we use.
+
+        The old primary goes on taking writes for some seconds, and then throws them away.
+        """
+        if self.mode != "sentinel":
+            return False
+        try:
+            primary, *replicas = self._look_up()
+        except RedisError:
+            return False
+        return primary != self.primary or any(
+            self._has_succeeded(replica, replication_id) for replica in replicas
+        )
+
+    def _has_succeeded(self, replica: Node, replication_id: str) -> bool:
+        with suppress(RedisError), self._visit(replica) as connection:
+            info = read_info(connection)
+            return info.get("role") == "master" and info.get("master_replid2") == replication_id
+        return False
 
     def _connection_to(self, node: Node, **options: Any) -> AbstractConnection:
-        options = {**self._options, "host": node[0], "port": node[1], **options}
-        return cast(AbstractConnection, self._connection_class(**options))
+        options = {**self._url.options, "host": node[0], "port": node[1], **options}
+        return self._url.connection_class(**options)
+
+    @contextmanager
+    def _visit(self, node: Node, **options: Any) -> Iterator[AbstractConnection]:
+        connection = self._connection_to(
+            node, socket_timeout=_LOOKUP_TIMEOUT, socket_connect_timeout=_LOOKUP_TIMEOUT, **options
+        )
+        try:
+            yield connection
+        finally:
+            connection.disconnect()
 
     def _find_primary(self) -> Node:
-        is_sentinel = self.mode == "sentinel"
-        login = {**self._sentinel_login, "db": 0} if is_sentinel else {}
-        problem: Exception | str = "no node answered"
-        for node in self.nodes:
-            connection = self._connection_to(
-                node,
-                socket_timeout=_LOOKUP_TIMEOUT,
-                socket_connect_timeout=_LOOKUP_TIMEOUT,
-                **login,
-            )
+        members = self._look_up()
+        guides = self._guides
+        if self.mode == "cluster":
+            # Its replicas can be asked when the primary itself has gone.
+            known = [*self.nodes, *members]
+            guides = list(dict.fromkeys([*(node for node in guides if node in known), *known]))
+        if members[0] == self._last_found:
+            # That one has just failed us, and this guide may be cut off from the news.
+            guides = [*guides[1:], guides[0]]
+        self._guides, self._last_found = guides, members[0]
+        return members[0]
+
+    def _look_up(self) -> list[Node]:
+        """The primary and then its replicas, from the first Sentinel or node that can tell."""
+        ask_guide = self._ask_sentinel if self.mode == "sentinel" else self._ask_cluster
+        guides, problem = self._guides, ""
+        for guide in guides:
             try:
-                found = (self._ask_sentinel if is_sentinel else self._ask_cluster)(connection, node)
-            except AuthenticationError:
-                raise
+                members = ask_guide(guide)
             except RedisError as error:
-                problem = error
-                continue
-            finally:
-                connection.disconnect()
-            # A node that has just answered is the best one to ask next time.
-            self.nodes = [node, *(other for other in self.nodes if other != node)]
-            return found
+                if is_bad_login(error):
+                    raise
+                problem = str(error)
+            else:
+                self._guides = [guide, *(other for other in guides if other != guide)]
+                return members
         raise RedisConnectionError(f"cannot find the primary: {problem}")
 
-    def _ask_sentinel(self, connection: AbstractConnection, _: Node) -> Node:
-        found = ask(connection, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", self._service)
-        if not found:
-            raise RedisError(f"Sentinel knows no primary named {self._service!r}")
-        return found[0].decode(), int(found[1])
+    def _ask_sentinel(self, sentinel: Node) -> list[Node]:
+        service = self._url.service
+        with self._visit(sentinel, db=0, **self._url.sentinel_login) as connection:
+            # In this order, a replica that is promoted in between shows in one answer or the other.
+            listed = ask(connection, "SENTINEL", "REPLICAS", service)
+            primary = ask(connection, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", service)
+        if not primary:
+            raise RedisError(f"Sentinel knows no primary named {service!r}")
+        replicas = [dict(zip(fields[::2], fields[1::2], strict=True)) for fields in listed]
+        answering = [
+            (replica[b"ip"], replica[b"port"])
+            for replica in replicas
+            if replica[b"runid"]
+            and not {b"s_down", b"disconnected"} & {*replica[b"flags"].split(b",")}
+        ]
+        return [(host.decode(), int(port)) for host, port in (primary, *answering)]
 
-    def _ask_cluster(self, connection: AbstractConnection, asked: Node) -> Node:
-        for first, last, *members in ask(connection, "CLUSTER", "SLOTS"):
+    def _ask_cluster(self, node: Node) -> list[Node]:
+        with self._visit(node) as connection:
+            ranges = ask(connection, "CLUSTER", "SLOTS")
+        for first, last, *members in ranges:
             if first <= self._slot <= last:
-                nodes = [((host or b"").decode() or asked[0], port) for host, port, *_ in members]
-                # Its replicas can be asked when the primary itself has gone.
-                self.nodes = list(dict.fromkeys([*self.nodes, *nodes]))
-                return nodes[0]
+                return [((host or b"").decode() or node[0], port) for host, port, *_ in members]
         raise RedisError("no node serves the namespace's slot")

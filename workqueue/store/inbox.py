@@ -8,7 +8,8 @@ from contextlib import suppress
 from redis import RedisError
 from redis.connection import AbstractConnection
 
-from workqueue.store.address import ask
+from workqueue.errors import WorkQueueError
+from workqueue.store.facts import ask
 from workqueue.store.link import Link
 
 _PING_SECONDS = 3.0
@@ -18,7 +19,7 @@ _LOOK_SECONDS = 0.5
 class Inbox:
     """Calls `on_news(task_id, word, detail)` for each message, on a thread of its own.
 
-    `on_gap` is called whenever messages may have been missed.
+    `on_gap` is called whenever messages may have been missed, and again until it succeeds.
     """
 
     def __init__(
@@ -41,22 +42,24 @@ class Inbox:
     def _stay_subscribed(self) -> None:
         while not self._closed.is_set():
             with suppress(RedisError):
+                server = self._link.facts.run_id
                 connection = self._link.new_connection()
                 try:
-                    self._listen(connection)
+                    self._listen(connection, server)
                 finally:
                     connection.disconnect()
-            self._link.address.forget_primary()
             if not self._closed.wait(_LOOK_SECONDS):
-                self._on_gap()
+                self._catch_up()
 
-    def _listen(self, connection: AbstractConnection) -> None:
-        primary = self._link.address.primary
+    def _listen(self, connection: AbstractConnection, server: str) -> None:
         ask(connection, "SUBSCRIBE", self._channel)
-        self._on_gap()
-        heard_at = time.monotonic()
-        # Subscriptions are counted per node, so this one follows the namespace when it moves.
-        while not self._closed.is_set() and self._link.address.primary in (primary, None):
+        heard_at, has_caught_up = time.monotonic(), False
+        while not self._closed.is_set():
+            # Subscriptions are counted per server, so this one follows the namespace when it moves.
+            server = server or self._link.facts.run_id
+            if server != self._link.facts.run_id:
+                return
+            has_caught_up = has_caught_up or self._catch_up()
             if not connection.can_read(_LOOK_SECONDS):
                 if time.monotonic() - heard_at < _PING_SECONDS:
                     continue
@@ -66,3 +69,10 @@ class Inbox:
             if kind == b"message" and rest[1].count(b" ") >= 2:
                 task_id, word, detail = rest[1].split(b" ", 2)
                 self._on_news(task_id.decode(), word.decode(), detail)
+
+    def _catch_up(self) -> bool:
+        try:
+            self._on_gap()
+        except WorkQueueError:
+            return False
+        return True

@@ -1,35 +1,37 @@
-"""Calls to Redis: connections, scripts, resending, and errors in WorkQueue's own terms.
+"""Calls to Redis: connections, scripts, resending, and waiting for a replica.
 
 redis-py's connections are used without its client and pool, which cost as much as a whole script.
 """
 
 import os
-import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from time import monotonic
 from typing import Any
 from weakref import WeakSet
 
 import hiredis
 import msgspec
-from redis import exceptions as redis_errors
 from redis.connection import AbstractConnection
+from redis.exceptions import MovedError, NoScriptError, ReadOnlyError, RedisError
 
-from workqueue.errors import LoginRefused, NotReplicated, RedisFull, RedisUnavailable, SetupError
+from workqueue.errors import NotReplicated
 from workqueue.settings import Settings
-from workqueue.store.address import REPLY_TIMEOUT, Address, ask
+from workqueue.store.address import Address
+from workqueue.store.facts import ServerFacts, ask, read_facts
+from workqueue.store.refusals import WRONG_NODE, is_broken, translate
 from workqueue.store.scripts import load_script
+from workqueue.store.url import REPLY_TIMEOUT
 
 Connect = Callable[[], AbstractConnection]
 Command = tuple[Any, ...]
 Reply = tuple[bytes, list[bytes]]
 
-OLDEST_REDIS = 7
-_FACTS_LIFETIME = 10.0
+_FACTS_LIFETIME = 5.0
 _REPLICA_FACTS_LIFETIME = 1.0
 _MOST_IDLE_CONNECTIONS = 64
-_BROKEN = (redis_errors.ConnectionError, redis_errors.TimeoutError)
-_WRONG_NODE = (redis_errors.ReadOnlyError, redis_errors.MovedError)
+_MOST_TRIES = 3
+# The socket's time-out is for a whole send, so a long request goes in pieces.
+_PIECE_BYTES = 256 * 1024
 
 pack_command: Callable[[Command], bytes] = hiredis.pack_command
 _encode = msgspec.json.Encoder().encode
@@ -46,29 +48,48 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_close_inherited_connections)
 
 
-@dataclass(frozen=True)
-class ServerFacts:
-    """From INFO. A server that will not say is taken to have no limit and no replicas."""
+class _Pool:
+    """Idle connections to one server.
 
-    read_at: float = -float("inf")
-    maxmemory: int = 0
-    eviction_policy: str = ""
-    has_replicas: bool = False
+    A break replaces it whole, so that a connection that was in use at the time is never taken for
+    one to the new primary.
+    """
+
+    def __init__(self) -> None:
+        self.idle: list[AbstractConnection] = []
+        self.room = _MOST_IDLE_CONNECTIONS
+        self.pid = os.getpid()
+        self.checked_at = -float("inf")
+        self.has_replicas = False
+
+    def close(self) -> None:
+        idle, self.idle, self.room = self.idle, [], 0
+        # Another thread may be taking from the same list, and only one of us may have each.
+        while connection := _pop(idle):
+            connection.disconnect()
+
+
+def _pop(idle: list[AbstractConnection]) -> AbstractConnection | None:
+    try:
+        return idle.pop()
+    except IndexError:
+        return None
 
 
 class Link:
+    """`facts` are as of a recent call. `breaks` counts the times that Redis was lost or moved."""
+
     def __init__(self, settings: Settings, connect: Connect | None = None) -> None:
         self.address = Address(settings)
         self.prefix = f"{{{settings.namespace}}}:"
+        self.facts = ServerFacts()
+        self.breaks = 0
         # The second key never exists. While a Cluster moves the slot, naming a missing key gets
         # a script refused before it starts instead of failing halfway.
         self._keys = (b"2", settings.namespace.encode(), f"{self.prefix}never".encode())
         self._replica_wait = settings.replica_wait
         self._connect = connect or self.address.connection
-        self._idle: list[AbstractConnection] = []
-        self._pid = os.getpid()
-        self._facts = ServerFacts()
-        self.breaks = 0
+        self._pool = _Pool()
 
     def new_connection(self) -> AbstractConnection:
         connection = self._connect()
@@ -77,14 +98,8 @@ class Link:
         return connection
 
     def drop_connections(self) -> None:
-        idle, self._idle = self._idle, []
-        for connection in idle:
-            connection.disconnect()
-
-    @property
-    def facts(self) -> ServerFacts:
-        """As of a recent call."""
-        return self._facts
+        pool, self._pool = self._pool, _Pool()
+        pool.close()
 
     def run(
         self,
@@ -106,95 +121,72 @@ class Link:
         """
         script = load_script(name)
         command = pack_command((b"EVALSHA", script.sha, *self._keys, _encode(request), *blobs))
-        may_have_run = False
-        for is_last_try in (False, False, True):
-            connection = None
+        lifetime = _REPLICA_FACTS_LIFETIME if replicate else _FACTS_LIFETIME
+        if self._pool.pid != os.getpid():
+            self.drop_connections()
+        tries, may_have_run = 0, False
+        while True:
+            pool, connection, is_sent = self._pool, None, False
             try:
-                connection = self._take_connection(probe=not resend)
-                lifetime = _REPLICA_FACTS_LIFETIME if replicate else _FACTS_LIFETIME
-                if time.monotonic() - self._facts.read_at > lifetime:
-                    self._facts = _read_facts(connection)
-                waits = replicate and self._facts.has_replicas and self._replica_wait > 0
+                connection = _pop(pool.idle) or self.new_connection()
+                if not resend:
+                    connection.can_read()  # raises if the server has closed it
+                if monotonic() - pool.checked_at > lifetime:
+                    self._check_server(pool, connection)
+                is_sent = True
                 try:
                     reply = _round_trip(connection, command, first, meanwhile)
-                except redis_errors.NoScriptError:
+                except NoScriptError:
                     ask(connection, "SCRIPT", "LOAD", script.source)
                     reply = _round_trip(connection, command, None, None)
-                if waits:
+                if replicate and pool.has_replicas and self._replica_wait:
+                    may_have_run = True
                     self._wait_for_replica(connection)
-            except redis_errors.RedisError as error:
-                self._recover_from(error, connection)
-                lost_reply = connection is not None and isinstance(error, _BROKEN)
-                can_repeat = isinstance(error, (*_WRONG_NODE, redis_errors.NoScriptError)) or (
-                    lost_reply and resend and not may_have_run
-                )
-                may_have_run = may_have_run or lost_reply
-                if is_last_try or not can_repeat:
-                    raise self._translate(error, may_have_run) from None
+            except RedisError as error:
+                tries += 1
+                self._recover_from(error, pool, connection)
+                if is_broken(error):
+                    may_have_run = may_have_run or is_sent
+                    has_other_way = connection is not None or self.address.mode is not None
+                    can_repeat = tries == 1 and (resend if is_sent else has_other_way)
+                else:
+                    can_repeat = isinstance(error, (*WRONG_NODE, NoScriptError))
+                if tries == _MOST_TRIES or not can_repeat:
+                    raise translate(error, str(self.address), may_have_run) from None
             except BaseException:
                 if connection:
                     connection.disconnect()
                 raise
             else:
-                self._give_back(connection)
-                break
-        return reply
+                if len(pool.idle) < pool.room:
+                    pool.idle.append(connection)
+                else:
+                    connection.disconnect()
+                return reply
 
-    def _take_connection(self, *, probe: bool) -> AbstractConnection:
-        if self._pid != os.getpid():
-            self._pid, self._idle = os.getpid(), []
-        try:
-            connection = self._idle.pop()
-        except IndexError:
-            return self.new_connection()
-        if probe:
-            try:
-                connection.can_read()
-            except _BROKEN as error:
-                self._recover_from(error, connection)
-                return self.new_connection()
-        return connection
-
-    def _give_back(self, connection: AbstractConnection) -> None:
-        if len(self._idle) < _MOST_IDLE_CONNECTIONS:
-            self._idle.append(connection)
-        else:
-            connection.disconnect()
+    def _check_server(self, pool: _Pool, connection: AbstractConnection) -> None:
+        facts = read_facts(connection)
+        # Losing every replica is what a failover looks like to the old primary.
+        if not facts.has_replicas and self.address.is_replaced(facts.replication_id):
+            raise ReadOnlyError("Sentinel is replacing the primary")
+        self.facts = facts
+        pool.has_replicas, pool.checked_at = facts.has_replicas, monotonic()
 
     def _wait_for_replica(self, connection: AbstractConnection) -> None:
         connection.send_command("WAIT", 1, max(round(self._replica_wait * 1000), 1))
         if not connection.read_response(timeout=self._replica_wait + REPLY_TIMEOUT):
             raise NotReplicated(f"no replica confirmed the write within {self._replica_wait:g} s")
 
-    def _recover_from(self, error: Exception, connection: AbstractConnection | None) -> None:
+    def _recover_from(
+        self, error: RedisError, pool: _Pool, connection: AbstractConnection | None
+    ) -> None:
         if connection:
             connection.disconnect()
-        if isinstance(error, _BROKEN + _WRONG_NODE):
+        if is_broken(error) or isinstance(error, WRONG_NODE):
             self.breaks += 1
-            self.drop_connections()
-            self._facts = ServerFacts()
-            self.address.forget_primary(is_cluster=isinstance(error, redis_errors.MovedError))
-
-    def _translate(self, error: Exception, may_have_run: bool) -> Exception:
-        cause = str(error).partition(" script: ")[0].rstrip(".")
-        if cause.startswith("NEWERFORMAT"):
-            return SetupError(
-                f"the data in Redis is in stored format {cause.split()[1]}, which is newer than "
-                "this WorkQueue can read; upgrade WorkQueue"
-            )
-        failure: RedisUnavailable
-        if isinstance(error, redis_errors.OutOfMemoryError):
-            failure = RedisFull("Redis has reached its maxmemory; nothing was queued")
-        elif isinstance(error, redis_errors.AuthenticationError):
-            failure = LoginRefused(f"Redis at {self.address} refused the login in REDIS_URL")
-        elif isinstance(error, redis_errors.AskError | redis_errors.TryAgainError):
-            failure = RedisUnavailable("the Redis Cluster is moving this namespace's slot")
-        elif isinstance(error, _BROKEN):
-            failure = RedisUnavailable(f"cannot reach Redis at {self.address}: {cause}")
-        else:
-            failure = RedisUnavailable(f"Redis at {self.address} refused the request: {cause}")
-        failure.may_have_run = may_have_run
-        return failure
+            if pool is self._pool:
+                self.address.forget_primary(is_cluster=isinstance(error, MovedError))
+                self.drop_connections()
 
 
 def _round_trip(
@@ -203,27 +195,14 @@ def _round_trip(
     first: Command | None,
     meanwhile: Callable[[], None] | None,
 ) -> Reply:
-    connection.send_packed_command([pack_command(first) + command if first else command], False)
+    request = pack_command(first) + command if first else command
+    pieces = [request]
+    if len(request) > _PIECE_BYTES:
+        pieces = [request[at : at + _PIECE_BYTES] for at in range(0, len(request), _PIECE_BYTES)]
+    connection.send_packed_command(pieces, False)
     if meanwhile:
         meanwhile()
     if first:
         connection.read_response()
     fields, blobs = connection.read_response()
     return fields, blobs
-
-
-def _read_facts(connection: AbstractConnection) -> ServerFacts:
-    try:
-        info: str = ask(connection, "INFO").decode(errors="replace")
-    except redis_errors.ResponseError:
-        return ServerFacts(time.monotonic())
-    facts: dict[str, Any] = dict(line.split(":", 1) for line in info.splitlines() if ":" in line)
-    version = facts.get("redis_version", str(OLDEST_REDIS))
-    if int(version.partition(".")[0]) < OLDEST_REDIS:
-        raise SetupError(f"Redis {version} is too old: WorkQueue needs Redis 7.0+ or Valkey")
-    return ServerFacts(
-        read_at=time.monotonic(),
-        maxmemory=int(facts.get("maxmemory", 0)),
-        eviction_policy=facts.get("maxmemory_policy", ""),
-        has_replicas="state=online" in info,
-    )

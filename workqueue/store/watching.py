@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from msgspec.json import decode
 
-from workqueue.errors import WorkQueueError
 from workqueue.store.inbox import Inbox
 from workqueue.store.link import Link
 from workqueue.task import ENDED_STATES
@@ -60,9 +59,8 @@ class Watcher:
         self._deliver(task_id, decode(fields)["state"], blobs[0] if blobs else b"null")
 
     def _look_at_all(self) -> None:
-        with suppress(WorkQueueError):
-            for task_id in list(self._waiters):
-                self._look(task_id)
+        for task_id in list(self._waiters):
+            self._look(task_id)
 
     def _deliver(self, task_id: str, word: str, result: bytes) -> None:
         with self._lock:

@@ -1,0 +1,50 @@
+"""What redis-py's errors mean, and the same in WorkQueue's own terms."""
+
+from ssl import SSLCertVerificationError
+
+from redis import exceptions as redis_errors
+
+from workqueue.errors import LoginRefused, RedisFull, RedisUnavailable, SetupError, WorkQueueError
+
+WRONG_NODE = (redis_errors.ReadOnlyError, redis_errors.MovedError, redis_errors.ClusterDownError)
+
+
+def is_broken(error: redis_errors.RedisError) -> bool:
+    """Redis did not answer. redis-py also calls some answers, such as LOADING, ConnectionError."""
+    is_silence = isinstance(error, redis_errors.ConnectionError | redis_errors.TimeoutError)
+    return is_silence and error.status_code is None and not is_bad_login(error)
+
+
+def is_bad_login(error: redis_errors.RedisError) -> bool:
+    return isinstance(error, redis_errors.AuthenticationError) or isinstance(
+        error.__cause__, SSLCertVerificationError
+    )
+
+
+def translate(error: redis_errors.RedisError, where: str, may_have_run: bool) -> WorkQueueError:
+    cause = str(error).partition(" script: ")[0].rstrip(".")
+    if cause.startswith("NEWERFORMAT"):
+        return SetupError(
+            f"the data in Redis is in stored format {cause.split()[1]}, which is newer than "
+            "this WorkQueue can read; upgrade WorkQueue"
+        )
+    failure: RedisUnavailable
+    if isinstance(error, redis_errors.OutOfMemoryError):
+        outcome = "" if may_have_run else "; nothing was queued"
+        failure = RedisFull(f"Redis has reached its maxmemory{outcome}")
+    elif isinstance(error.__cause__, SSLCertVerificationError):
+        failure = LoginRefused(
+            f"the TLS certificate of Redis at {where} is not trusted "
+            f"({error.__cause__.verify_message.rstrip('.')}): name its authority in "
+            "WORKQUEUE_REDIS_CA_FILE, or set WORKQUEUE_REDIS_TLS_VERIFY=false"
+        )
+    elif is_bad_login(error):
+        failure = LoginRefused(f"Redis at {where} refused the login in REDIS_URL")
+    elif isinstance(error, redis_errors.AskError | redis_errors.TryAgainError):
+        failure = RedisUnavailable("the Redis Cluster is moving this namespace's slot")
+    elif is_broken(error):
+        failure = RedisUnavailable(f"cannot reach Redis at {where}: {cause}")
+    else:
+        failure = RedisUnavailable(f"Redis at {where} refused the request: {cause}")
+    failure.may_have_run = may_have_run
+    return failure
