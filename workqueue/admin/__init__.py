@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from workqueue.admin.listing import TaskFilter, TaskQuery, list_tasks, matching_ids
@@ -10,6 +11,7 @@ from workqueue.admin.rules import Limits, Schedules
 from workqueue.errors import Conflict, TaskNotFound
 from workqueue.settings import DEFAULT_WEIGHTS, Settings
 from workqueue.store import Store
+from workqueue.store.describing import moment
 from workqueue.store.tasks import Verb
 from workqueue.store.watching import News
 from workqueue.task import MAX_PARENTS, NAME_PATTERN, State, TaskOptions
@@ -48,6 +50,10 @@ class Admin:
     def ping(self) -> None:
         """Raises RedisUnavailable unless Redis answers."""
         self._store.tasks.now()
+
+    def now(self) -> datetime:
+        """Redis's clock, which all stored times come from."""
+        return moment(self._store.tasks.now())
 
     def get(self, task_id: str) -> TaskInfo:
         for task in self._store.tasks.describe([_possible(task_id)], links=MAX_PARENTS):

@@ -3,8 +3,9 @@
 --! use create history
 
 local function drop_stale_head(queue)
-  local stale = 0
-  walk_entries(queue, 0, #input.ids + 1, function(kind, _, entry)
+  local stale, _, _, kinds = 0, read_entries(queue, 0, 1)
+  if kinds[1] ~= STALE then return end
+  walk_entries(queue, 0, 2 * STEP_TASKS, function(kind, _, entry)
     if kind ~= STALE then return true end
     forget_stale(queue, entry)
     stale = stale + 1
