@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from workqueue import __version__
-from workqueue.cli import serving
+from workqueue.cli import operating, serving
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -18,7 +18,7 @@ def main() -> None:
     """A background-task service on Redis that loses no task."""
 
 
-for _command in serving.COMMANDS:
+for _command in (*serving.COMMANDS, *operating.COMMANDS):
     main.add_command(_command)
 
 

@@ -1,12 +1,31 @@
 """What all commands share: how errors end them, and the options that choose settings."""
 
+from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
 import click
 
-from workqueue.errors import WorkQueueError
+from workqueue.errors import Conflict, InvalidInput, NotFound, RedisUnavailable, WorkQueueError
 from workqueue.text import one_line
+
+
+class Exit(IntEnum):
+    ERROR = 1
+    BAD_INPUT = 2  # as click's usage errors
+    NOT_FOUND = 3
+    CONFLICT = 4
+    NO_REDIS = 5
+    TASK_FAILED = 6
+    STILL_WAITING = 7
+
+
+_EXIT_FOR = {
+    InvalidInput: Exit.BAD_INPUT,
+    NotFound: Exit.NOT_FOUND,
+    Conflict: Exit.CONFLICT,
+    RedisUnavailable: Exit.NO_REDIS,
+}
 
 config_option = click.option(
     "--config",
@@ -16,6 +35,15 @@ config_option = click.option(
 )
 
 
+def note(text: str) -> None:
+    """A remark for people, which stays out of what a script reads."""
+    click.echo(one_line(text), err=True)
+
+
+def exit_code_for(error: WorkQueueError) -> Exit:
+    return next((code for kind, code in _EXIT_FOR.items() if isinstance(error, kind)), Exit.ERROR)
+
+
 class Command(click.Command):
     """Ends with one line, not a traceback, on any of WorkQueue's own errors."""
 
@@ -23,8 +51,15 @@ class Command(click.Command):
         try:
             return super().invoke(ctx)
         except WorkQueueError as error:
-            click.echo(f"Error: {one_line(str(error))}", err=True)
-            ctx.exit(self.exit_code_for(error))
+            note(f"Error: {error}")
+            ctx.exit(self._exit_code(error))
 
-    def exit_code_for(self, _error: WorkQueueError) -> int:
-        return 1
+    def _exit_code(self, _error: WorkQueueError) -> Exit:
+        return Exit.ERROR
+
+
+class OperatorCommand(Command):
+    """Its exit code tells a script what kind of error it was."""
+
+    def _exit_code(self, error: WorkQueueError) -> Exit:
+        return exit_code_for(error)

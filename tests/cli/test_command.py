@@ -1,0 +1,57 @@
+"""What all commands share."""
+
+import subprocess
+import sys
+
+from tests.support.project import ROOT
+from workqueue import __version__
+from workqueue.cli import main, operating
+
+
+def test_help_imports_nothing_heavy():
+    script = (
+        "import sys; from workqueue.cli import main\n"
+        "for name in main.commands: main([name, '--help'], standalone_mode=False)\n"
+        "print(*sys.modules, file=sys.stderr)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=ROOT)
+
+    assert done.stdout.count("Usage:") == len(main.commands)
+    assert not {"redis", "pydantic", "flask", "rich", "asyncio"} & set(done.stderr.split())
+
+
+def test_version(cli):
+    for command in (["--version"], ["worker", "--version"]):
+        assert cli(*command).stdout == f"workqueue, version {__version__}\n"
+
+
+def test_without_redis_every_operator_command_exits_5_and_hides_the_password(
+    cli, new_redis, monkeypatch
+):
+    absent = new_redis(password="hunter2")
+    monkeypatch.setenv("REDIS_URL", absent.url)
+
+    for command in operating.COMMANDS:
+        takes_argument = command.params[0].param_type_name == "argument"
+        error = cli.error(command.name, *["x"] * takes_argument, code=5)
+        assert str(absent.port) in error
+        assert "hunter2" not in error
+
+
+def test_settings_come_from_the_config_file_or_the_application(cli, project):
+    project.write("other.yaml", "namespace: other")
+    project.write("elsewhere.py", "import workqueue; wq = workqueue.WorkQueue(namespace='other')")
+    cli("enqueue", "a", "--id", "x", "--config", "other.yaml")
+
+    assert cli.json("show", "x", "--app", "elsewhere:wq")["type"] == "a"
+    cli("show", "x", code=3)
+    assert "missing.yaml" in cli.error("stats", "--config", "missing.yaml", code=1)
+
+
+def test_the_reference_names_every_command_and_flag():
+    reference = (ROOT / "docs" / "cli.md").read_text()
+
+    for name, command in main.commands.items():
+        assert f"workqueue {name}" in reference
+        for flag in (flag for option in command.params for flag in option.opts if flag[0] == "-"):
+            assert flag in reference

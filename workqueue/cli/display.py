@@ -1,0 +1,86 @@
+"""Tables for people and JSON for scripts. Nothing that a task holds can act on the terminal."""
+
+import json
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+import click
+from pydantic_core import to_jsonable_python
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress
+
+from workqueue.text import one_line, shorten
+
+_GAP = "  "
+_LONGEST_CELL = 200
+_NARROWEST_LAST_COLUMN = 30
+_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+
+
+def script_json(value: Any) -> str:
+    """One line of ASCII, so that it is the same JSON in every locale."""
+    return json.dumps(to_jsonable_python(value))
+
+
+def readable_json(value: Any) -> str:
+    return one_line(json.dumps(value, ensure_ascii=False))
+
+
+def print_json(value: Any) -> None:
+    click.echo(script_json(value))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    unit, size = next((each for each in _UNITS if seconds >= 2 * each[1]), ("s", 1))
+    return f"{seconds // size:.0f} {unit}"
+
+
+def cell(value: object) -> str:
+    if value is None or value == "":
+        return "-"
+    if isinstance(value, datetime):
+        return value.astimezone().isoformat(timespec="seconds")
+    return f"{value:,}" if type(value) is int else one_line(str(value))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
+    """Only the last column gives way to a narrow terminal, so an id can always be copied."""
+    cells = [list(headings), *([shorten(cell(v), _LONGEST_CELL) for v in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    if sys.stdout.isatty():
+        room = shutil.get_terminal_size().columns - sum(w + len(_GAP) for w in widths[:-1])
+        widths[-1] = min(widths[-1], max(room, _NARROWEST_LAST_COLUMN))
+    heading, *lines = (_GAP.join(map(_fit, row, widths)).rstrip() for row in cells)
+    return [click.style(heading, bold=True), *lines]
+
+
+def _fit(text: str, width: int) -> str:
+    if cell_len(text) > width:
+        return set_cell_size(text, width - 3) + "..."
+    return set_cell_size(text, width)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:
+    lines = table(headings, rows)
+    click.echo("\n".join(lines) if len(lines) > 1 else if_empty)
+
+
+def progress_bar() -> Progress:
+    """On stderr, and only if that is a terminal."""
+    return Progress(
+        "{task.description}",
+        BarColumn(),
+        MofNCompleteColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        disable=not sys.stderr.isatty(),
+    )

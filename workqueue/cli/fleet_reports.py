@@ -1,0 +1,60 @@
+"""`workqueue workers`, `schedules` and `limits`."""
+
+from collections import Counter
+
+from workqueue.admin import Admin
+from workqueue.cli.display import print_json, print_table
+from workqueue.views import ScheduleInfo, WorkerInfo
+
+_MOST_RUNNING_NAMED = 3
+
+
+def _running(worker: WorkerInfo) -> str:
+    if len(worker.running) <= _MOST_RUNNING_NAMED:
+        return ", ".join(f"{task.type} {task.id}" for task in worker.running)
+    counts = Counter(task.type for task in worker.running)
+    return ", ".join(f"{count} × {task_type}" for task_type, count in counts.most_common())
+
+
+def print_workers(admin: Admin, as_json: bool) -> None:
+    workers = admin.workers()
+    if as_json:
+        return print_json({"workers": workers})
+    rows = (
+        (
+            f"{worker.id} (stopping)" if worker.stopping else worker.id,
+            worker.started_at,
+            ",".join(worker.queues),
+            ", ".join(f"{pool} {size}" for pool, size in worker.concurrency.items()),
+            _running(worker),
+        )
+        for worker in workers
+    )
+    return print_table(("WORKER", "STARTED", "QUEUES", "POOLS", "RUNNING"), rows, "No live workers")
+
+
+def _timing(schedule: ScheduleInfo) -> str:
+    return f"{schedule.cron} ({schedule.tz})" if schedule.cron else f"every {schedule.every:g} s"
+
+
+def print_schedules(admin: Admin, as_json: bool) -> None:
+    schedules = admin.schedules.all()
+    if as_json:
+        return print_json({"schedules": schedules})
+    rows = (
+        (s.name, _timing(s), s.next_run, s.last_run, s.skips, s.source, s.task["type"])
+        for s in schedules
+    )
+    headings = ("NAME", "WHEN", "NEXT RUN", "LAST RUN", "SKIPS", "SOURCE", "TYPE")
+    return print_table(headings, rows, "No schedules")
+
+
+def print_limits(admin: Admin, as_json: bool) -> None:
+    limits = admin.limits.all()
+    if as_json:
+        return print_json({"limits": limits})
+    rows = (
+        (each.name, each.rate_limit, each.max_running, each.key, each.source, ", ".join(each.types))
+        for each in limits
+    )
+    return print_table(("NAME", "RATE", "MAX RUNNING", "KEY", "SOURCE", "TYPES"), rows, "No limits")

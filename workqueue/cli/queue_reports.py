@@ -1,0 +1,63 @@
+"""`workqueue stats`."""
+
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import click
+
+from workqueue.admin import Admin
+from workqueue.cli.display import cell, counted, duration, script_json, table
+from workqueue.errors import LoginRefused, RedisUnavailable
+
+_REFRESH_SECONDS = 1
+_COLUMNS = ("pending", "active", "scheduled", "blocked", "retry", "completed", "failed", "canceled")
+
+
+def _stats(admin: Admin, as_json: bool) -> str:
+    queues = admin.queue_stats()
+    if as_json:
+        return script_json({"queues": queues})
+    rows = (
+        (
+            f"{queue.name} (paused)" if queue.paused else queue.name,
+            *(getattr(queue, state) for state in _COLUMNS),
+            None if queue.oldest_age is None else duration(queue.oldest_age),
+        )
+        for queue in queues
+    )
+    workers = admin.workers()
+    served = {name for worker in workers for name in worker.queues}
+    return "\n".join(
+        [
+            *table(("QUEUE", *map(str.upper, _COLUMNS), "OLDEST"), rows),
+            f"\n{counted(len(workers), 'live worker')}",
+            *(
+                f"No live worker serves {queue.name}, which has "
+                f"{counted(queue.pending, 'pending task')}"
+                for queue in queues
+                if queue.pending and queue.name not in served
+            ),
+        ]
+    )
+
+
+def print_stats(admin: Admin, as_json: bool) -> None:
+    click.echo(_stats(admin, as_json))
+
+
+def watch_stats(admin: Admin, as_json: bool) -> None:
+    """An outage is something to see, so it does not end the view."""
+    with suppress(KeyboardInterrupt):
+        while True:
+            try:
+                frame = _stats(admin, as_json)
+            except LoginRefused:
+                raise
+            except RedisUnavailable as error:
+                frame = script_json({"error": str(error)}) if as_json else cell(str(error))
+            if not as_json:
+                click.clear()
+                frame = f"{cell(datetime.now(UTC))}\n\n{frame}\n"
+            click.echo(frame)
+            time.sleep(_REFRESH_SECONDS)
