@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run run-producer run-worker redis-up test test-browser lint coverage build bench chaos \
-	soak requirements sample-logs docker-up docker-down
+.PHONY: run run-producer run-worker redis-up test test-browser lint coverage build bench \
+	bench-scale chaos soak requirements sample-logs docker-up docker-down
 
 run: .venv/run-ready  ## The producer, a worker and, if need be, a local Redis
 	@exec $(BIN)/workqueue dev
@@ -38,6 +38,9 @@ build: .venv/dev-ready
 
 bench: .venv/dev-ready
 	$(BIN)/python -m bench.race $(ARGS)
+
+bench-scale: .venv/dev-ready
+	$(BIN)/python -m bench.scale $(ARGS)
 
 chaos: .venv/dev-ready
 	$(BIN)/python -m chaos.run $(ARGS)

@@ -40,8 +40,11 @@ def wait_until(
 @contextmanager
 def running(
     command: Sequence[str], log: Path, environment: Mapping[str, str] | None = None
-) -> Iterator[None]:
-    """Run a command in its log's folder; on leaving, kill -9 it and all that it started."""
+) -> Iterator[int]:
+    """Run a command in its log's folder; on leaving, kill -9 it and all that it started.
+
+    Yields its process id.
+    """
     with log.open("ab") as output:
         process = subprocess.Popen(
             command,
@@ -53,7 +56,7 @@ def running(
             start_new_session=True,
         )
     try:
-        yield
+        yield process.pid
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)

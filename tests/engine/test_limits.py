@@ -77,10 +77,12 @@ def test_one_tenants_backlog_holds_up_neither_another_tenant_nor_another_type(pr
 
 
 def test_a_limited_backlog_that_could_fill_every_thread_leaves_room_for_others(project, wq):
-    wq.admin.limits.put("job", {"max_running": 3})
+    wq.admin.limits.put("job", {"max_running": 1})
     project.worker(TARGET)
-    wq.enqueue_many([{"type": "job", "payload": {"sleep": 0.1}}] * 2000)
-    eventually(lambda: project.count("completed") > 6)
+    last = wq.enqueue_many([{"type": "job", "payload": {"sleep": 0.1}}] * 2000)[-1]
+    eventually(lambda: last.get().waiting_for == "the limit job")
+    wq.admin.limits.put("job", {"max_running": 3})
+    eventually(lambda: project.count("active") == 3)
 
     wq.enqueue("other").result(20)
 

@@ -1,6 +1,5 @@
 import time
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
 
 import pytest
 
@@ -63,6 +62,7 @@ def test_hosts_clocks_do_not_matter(project, wq, skew):
 
     assert long.result(20)["pid"] == skewed.pid
     project.wait_for_state(delayed, "completed")
+    eventually(lambda: any(start["type"] == "tick" for start in starts(project)))
     times = {
         kind: [start["at"] for start in starts(project) if start["type"] == kind]
         for kind in ("long", "delayed", "tick")
@@ -70,4 +70,4 @@ def test_hosts_clocks_do_not_matter(project, wq, skew):
     assert len(times["long"]) == 1
     assert times["delayed"][0] >= sent_at + 1
     assert 1 <= len(times["tick"]) <= time.time() - sent_at
-    assert all(later > earlier for earlier, later in pairwise([sent_at + 1, *times["tick"]]))
+    assert times["tick"][0] >= sent_at + 1

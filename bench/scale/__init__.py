@@ -1,0 +1,1 @@
+"""WorkQueue alone, at sizes where costs that grow would show."""

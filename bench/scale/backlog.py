@@ -1,0 +1,111 @@
+"""A million tasks: their memory, their drain, and how long any command holds Redis."""
+
+import statistics
+import time
+from contextlib import suppress
+
+from bench.scale.rig import MILLION, Figures, Rig
+from workqueue.errors import RedisFull
+
+_UNBOUNDED_HISTORY = {"WORKQUEUE_COMPLETED_BYTES": "8GiB", "WORKQUEUE_FAILED_BYTES": "8GiB"}
+_DAY_MS = 24 * 3600 * 1000
+
+
+def _drain(rig: Rig, size: int) -> tuple[float, float, float, float]:
+    """Bytes of Redis per task, tasks per second, Redis's CPU seconds per task, the worker's RSS."""
+    rig.clear()
+    empty = rig.redis.info("memory")["used_memory"]
+    rig.wq.admin.pause("default")
+    rig.fill(size)
+    each = (rig.redis.info("memory")["used_memory"] - empty) / size
+    with rig.worker() as worker:
+        cpu, started = rig.redis_cpu_seconds(), time.perf_counter()
+        rig.wq.admin.resume("default")
+        rig.wait_for("total_done", size)
+        rate = size / (time.perf_counter() - started)
+        return each, rate, (rig.redis_cpu_seconds() - cpu) / size, worker.memory_info().rss
+
+
+def drain_by_size(rig: Rig) -> Figures:
+    runs: dict[int, list[tuple[float, ...]]] = {100_000: [], MILLION: []}
+    for size in [*runs] * 3:
+        runs[size].append(_drain(rig, size))
+    for size, figures in runs.items():
+        each, rate, cpu, memory = map(statistics.median, zip(*figures, strict=True))
+        yield (
+            f"Draining all of {size:,} `send_email` tasks (no-op handler, median of 3)",
+            f"{rate:,.0f}/s; {each:.0f} bytes of Redis per waiting task; "
+            f"{cpu * 1e6:.1f} µs of Redis CPU per task; worker {memory / 1e6:.0f} MB",
+        )
+
+
+def through_small_memory(rig: Rig) -> Figures:
+    rig.redis.config_set("maxmemory", "25mb")
+    accepted = refusals = 0
+
+    def offer() -> bool:
+        nonlocal accepted
+        with suppress(RedisFull):
+            rig.fill(1000)
+            accepted += 1000
+            return True
+        return False
+
+    while offer():
+        pass
+    with rig.worker():
+        while accepted < MILLION:
+            refusals += not offer()
+        rig.wait_for("total_done", accepted)
+    yield (
+        "Through a Redis with `maxmemory 25mb`, full at the start",
+        f"{rig.count('total_done'):,} of {accepted:,} completed; {refusals + 1:,} batches refused",
+    )
+
+
+def _look_at_everything(rig: Rig, state: str) -> None:
+    admin = rig.wq.admin
+    admin.queue_stats()
+    admin.failure_groups()
+    admin.get(admin.tasks(state=state).tasks[0].id)
+    admin.tasks(state=state, q="nowhere to be found")
+
+
+def a_million_in_each_state(rig: Rig) -> Figures:
+    """The same million tasks go through every waiting and ended state, and are then trimmed."""
+    admin = rig.wq.admin
+
+    def seen_in(state: str, how: str) -> tuple[str, str]:
+        rig.wait_for(state, MILLION)
+        _look_at_everything(rig, state)
+        return f"1,000,000 tasks {how}", rig.longest_command()
+
+    def pass_time(days: int) -> None:
+        rig.redis.hincrby("{task_queue}:meta", "clock_offset", days * _DAY_MS)
+
+    gate = rig.wq.enqueue("gate", queue="low")
+    admin.pause("low")
+    rig.fill(MILLION, "fail", depends_on=[gate], delay=3600, retries=1, backoff=3600)
+    yield seen_in("blocked", "enqueued, `blocked` on one parent")
+    with rig.worker(**_UNBOUNDED_HISTORY, WORKQUEUE_KEEP_COMPLETED=str(40 * 86400)):
+        admin.resume("low")
+        yield seen_in("scheduled", "released to `scheduled`")
+        admin.pause("default")
+        pass_time(1)
+        yield seen_in("pending", "due at once, to `pending`")
+        admin.resume("default")
+        yield seen_in("retry", "failing, to `retry`")
+        pass_time(1)
+        yield seen_in("failed", "failing again, to `failed`")
+        admin.pause("default")
+        admin.apply_to_matching("retry", state="failed")
+        admin.apply_to_matching("cancel", state="pending")
+        yield seen_in("canceled", "retried, then `canceled`")
+        admin.apply_to_matching("delete", state="canceled")
+        admin.resume("default")
+        rig.fill(MILLION)
+        yield seen_in("completed", "deleted, and as many `completed`")
+        pass_time(41)
+        while rig.count("completed"):
+            time.sleep(0.1)
+        yield "1,000,000 tasks past their retention at once", rig.longest_command()

@@ -1,0 +1,79 @@
+"""Tasks that wait: for a limit, for other tasks, or for their time."""
+
+import random
+import statistics
+import time
+from datetime import UTC, datetime
+
+from bench.processes import wait_until
+from bench.scale.rig import Figures, Rig, seconds_for
+
+_HELD_BACK = 100_000
+_IDLE_SECONDS = 5
+
+
+def _spread(seconds: list[float]) -> str:
+    return f"median {statistics.median(seconds) * 1000:.1f} ms, worst {max(seconds) * 1000:.1f} ms"
+
+
+def held_back(rig: Rig) -> Figures:
+    rig.wq.admin.limits.put("limited", {"rate_limit": "1/s"})
+    rig.fill(_HELD_BACK, "limited")
+    with rig.worker():
+        wait_until(lambda: not rig.redis.llen("task_queue"), "the tasks to be set aside")
+        before = rig.redis_cpu_seconds()
+        time.sleep(_IDLE_SECONDS)
+        share = (rig.redis_cpu_seconds() - before) / _IDLE_SECONDS
+        waits = []
+        for _ in range(100):
+            time.sleep(0.02)
+            sent = time.time()
+            waits.append(rig.wq.enqueue("stamp").result(10) - sent)
+    yield (
+        "100,000 tasks held back by a rate limit",
+        f"Redis uses {share:.1%} of a core; an unrelated task starts in {_spread(waits)}; "
+        f"{rig.longest_command()}",
+    )
+
+
+def _fan_in(rig: Rig, size: int) -> None:
+    rig.wq.admin.pause("default")
+    parents = rig.wq.enqueue_many([{"type": "stamp"}] * size)
+    child = rig.wq.enqueue("gather", depends_on=parents)
+    child.get()
+    rig.wq.admin.resume("default")
+    if child.result(120) != size:
+        raise RuntimeError("the fan-in did not get every result")
+
+
+def _chain(rig: Rig, size: int) -> None:
+    names = [f"chain-{size}-{number}" for number in range(size)]
+    links = rig.wq.enqueue_many(
+        {"type": "stamp", "id": name, "depends_on": names[max(number - 1, 0) : number]}
+        for number, name in enumerate(names)
+    )
+    links[-1].result(120)
+
+
+def graphs(rig: Rig) -> Figures:
+    with rig.worker():
+        for name, run, sizes in (
+            ("fan-in", _fan_in, (1000, 10_000)),
+            ("chain", _chain, (100, 1000)),
+        ):
+            times = [seconds_for(lambda run=run, size=size: run(rig, size)) for size in sizes]
+            yield (
+                f"A {name} of {sizes[0]:,}, then of {sizes[1]:,}",
+                f"{times[0]:.2f} s, {times[1]:.2f} s; {rig.longest_command()}",
+            )
+
+
+def lateness(rig: Rig) -> Figures:
+    chance = random.Random(0)
+    with rig.worker():
+        late = []
+        for _ in range(40):
+            due = time.time() + chance.choice((0.01, 0.1, 0.1, 1.8)) * chance.uniform(0.5, 1)
+            handle = rig.wq.enqueue("stamp", run_at=datetime.fromtimestamp(due, UTC))
+            late.append(handle.result(10) - due)
+    yield "How late a delayed task starts on an idle worker", _spread(late)
