@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from typing import cast
 
 from chaos.faults import LEASE
 from chaos.rig import Rig
@@ -42,10 +43,10 @@ def find_leaks(rig: Rig) -> list[str]:
 
     def leaks() -> list[str]:
         keys = {key.decode() for key in client.scan_iter(count=1000)} - PERMANENT_KEYS
-        counts = client.hgetall(f"{_PREFIX}meta").items()
+        counts = cast(dict[bytes, bytes], client.hgetall(f"{_PREFIX}meta"))
         return sorted(keys) + [
             f"the count {name.decode()} is {value.decode()}"
-            for name, value in counts
+            for name, value in counts.items()
             if not name.startswith(_PERMANENT_FIELDS)
         ]
 

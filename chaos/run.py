@@ -5,7 +5,7 @@ import random
 import sys
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 
 import click
 
@@ -19,6 +19,7 @@ from chaos.rig import APPLICATION, Rig, new_rig
 from chaos.sender import Sender
 from chaos.table import markdown_table
 from chaos.workload import Order, orders
+from workqueue.errors import TaskNotFound
 from workqueue.task import ENDED_STATES, STATES
 from workqueue.views import TaskInfo
 
@@ -60,7 +61,7 @@ def _outcome(task: TaskInfo) -> Outcome:
     return Outcome(task.state, task.result, tuple(int(name.split("-")[-2]) for name in died))
 
 
-def _read_outcomes(rig: Rig) -> tuple[dict[str, Outcome], dict[str, int]]:
+def _read_outcomes(rig: Rig, ids: list[str]) -> tuple[dict[str, Outcome], dict[str, int]]:
     admin, cursor = rig.project.wq.admin, None
     outcomes: dict[str, Outcome] = {}
     while True:
@@ -68,6 +69,10 @@ def _read_outcomes(rig: Rig) -> tuple[dict[str, Outcome], dict[str, int]]:
         outcomes.update((task.id, _outcome(task)) for task in page.tasks)
         if not (cursor := page.next):
             break
+    # A task that is in no list or index shows only when asked for by name.
+    for task_id in set(ids) - outcomes.keys():
+        with suppress(TaskNotFound):
+            outcomes[task_id] = _outcome(admin.get(task_id))
     return outcomes, {"completed": rig.count("total_done"), "failed": rig.count("total_failed")}
 
 
@@ -123,10 +128,11 @@ def main(tasks: int, faults: int, rate: int, seed: int, break_recovery: str | No
             fleet.wait_until_up()
             wait_for_zero(lambda: rig.count(*_LIVE_STATES), _PATIENCE)
             fleet.stop()
-        ledger = audit(Evidence(accepted, read_runs(journal), fleet.faults, *_read_outcomes(rig)))
+        (rig.folder / "faults.txt").write_text("".join(f"{fault}\n" for fault in fleet.faults))
+        outcomes, endings = _read_outcomes(rig, list(accepted))
+        ledger = audit(Evidence(accepted, read_runs(journal), fleet.faults, outcomes, endings))
         clear_out(rig, list(accepted), _PATIENCE)
         breaches = _breaches(ledger, find_leaks(rig), fleet.unplanned_exits)
-        (rig.folder / "faults.txt").write_text("".join(f"{fault}\n" for fault in fleet.faults))
         rig.has_passed = not any(breaches.values())
         setting = rig.describe()
 

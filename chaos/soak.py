@@ -82,7 +82,8 @@ def main(seconds: int, rate: int, seed: int) -> None:
     series: defaultdict[tuple[str, Measure], list[float]] = defaultdict(list)
     with new_rig("--appendonly", "yes") as rig:
         producer, worker = rig.start_producer().answers(), rig.start_worker(**_BUDGETS).answers()
-        pids = {"Producer": producer.pid, "Worker": worker.pid, "Redis": rig.redis.process.pid}
+        redis_pid = rig.redis.client.info("server")["process_id"]
+        pids = {"Producer": producer.pid, "Worker": worker.pid, "Redis": redis_pid}
         accepted = 0
 
         def count(batch: Sequence[object], _: float) -> None:

@@ -1,18 +1,22 @@
 """The chaos run and the soak, cut short; and that each of their checks can fail."""
 
 import re
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
 from chaos.faults import FREEZE_WORKER, KILL_WORKER, Fault
 from chaos.handlers import STARTS_PER_SECOND
-from chaos.journal import Run
+from chaos.journal import FOLDER_VARIABLE, Run, read_runs
 from chaos.ledger import Accepted, Evidence, Outcome, audit
+from chaos.rig import APPLICATION
 from chaos.soak import HANDLES, MEMORY, trend
 from chaos.workload import Order
 from tests.support.project import ROOT
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -52,6 +56,23 @@ def test_the_run_fails_when_recovery_loses_tasks(trial):
 
     assert done.returncode == 1
     assert as_counts(rows)["Accepted tasks lost"] > 0
+
+
+def test_a_paused_worker_does_not_break_a_rate_limit_when_it_wakes(project, server, wq, tmp_path):
+    project.env[FOLDER_VARIABLE] = journal = tmp_path / "journal"
+    journal.mkdir()
+    worker = project.worker(APPLICATION, WORKQUEUE_CONCURRENCY=20, WORKQUEUE_CHILD_PROCESSES=1)
+    eventually(lambda: server.client.info("clients")["blocked_clients"])
+
+    worker.signal(signal.SIGSTOP)  # the claim behind its BLPOP goes ahead without it
+    wq.enqueue_many([{"type": "rated"}] * 60)
+    time.sleep(1.3)
+    worker.signal(signal.SIGCONT)
+    eventually(lambda: project.count("completed") == 60)
+
+    starts = [run.began for runs in read_runs(journal).values() for run in runs]
+    busiest = max(sum(start <= other < start + 1 for other in starts) for start in starts)
+    assert busiest <= STARTS_PER_SECOND
 
 
 def test_the_soak_measures_every_process_and_ends_every_task(trial):
