@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from workqueue.errors import InvalidInput
 from workqueue.store import Store
-from workqueue.store.tasks import Scan
+from workqueue.store.tasks import IDS_PER_STEP, Scan
 from workqueue.task import ENDED_STATES, MAX_TYPE_LENGTH, Name, QueueName, State
 from workqueue.validation import InputModel
 from workqueue.views import TaskInfo, TaskPage
@@ -18,7 +18,6 @@ MOST_SCANNED_PER_PAGE = 5000
 _SCANNED_PER_STEP = 1000
 _MOST_STEPS_PER_PAGE = 25
 _MOST_BYTES_PER_PAGE = 4 * 1024 * 1024
-_IDS_PER_BULK_STEP = 500
 _PARENTS_PER_LISTED_TASK = 100
 _LISTING_ORDER: tuple[State, ...] = (
     "active",
@@ -153,9 +152,7 @@ def matching_ids(
         place = None
         while True:
             ended_by = began if section.state in ENDED_STATES else None
-            scan = _scan(
-                store, section, wanted, limit=_IDS_PER_BULK_STEP, after=place, ended_by=ended_by
-            )
+            scan = _scan(store, section, wanted, limit=IDS_PER_STEP, after=place, ended_by=ended_by)
             ids = scan.ids
             if wanted.q:
                 ids = [t.id for t in store.tasks.describe(ids, links=0) if _mentions(t, wanted.q)]

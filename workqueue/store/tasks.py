@@ -24,6 +24,7 @@ from workqueue.task import DEFAULT_QUEUE, MAX_PARENTS, STATES
 from workqueue.views import ActivityMinute, FailureGroup, FailureGroups, QueueStats, TaskInfo
 
 Verb = Literal["cancel", "retry", "delete"]
+IDS_PER_STEP = 500
 MINUTE_MS = 60_000
 
 
@@ -138,7 +139,7 @@ class TaskStore:
         """The tasks that exist among `ids`, naming up to `links` parents of each."""
         tasks: list[TaskInfo] = []
         while ids:
-            fields, blobs = self._link.run("describe", {"ids": ids, "links": links})
+            fields, blobs = self._link.run("describe", {"ids": ids[:IDS_PER_STEP], "links": links})
             reply = _decode_tasks(fields)
             tasks += describe_tasks(reply.tasks, blobs)
             ids = ids[reply.reached :]
@@ -157,7 +158,8 @@ class TaskStore:
         """Returns the script's answer for each id."""
         answers: list[str] = []
         while len(answers) < len(ids):
-            request = without_none(ids=ids[len(answers) :], only_state=only_state)
+            step = ids[len(answers) : len(answers) + IDS_PER_STEP]
+            request = without_none(ids=step, only_state=only_state)
             reply = decode(self._link.run(verb, request, resend=False)[0])
             answers += reply["answers"]
             if reply["has_chores"]:

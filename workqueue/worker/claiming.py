@@ -1,21 +1,17 @@
-"""What a worker asks Redis for, and how it waits when there is nothing."""
+"""What a worker tells Redis that it serves, and has room for."""
 
 import itertools
 import os
 import re
 import secrets
 import socket
-import threading
 import time
-from collections.abc import Callable
 from functools import partial
-from queue import SimpleQueue
 
 from workqueue.app import WorkQueue
 from workqueue.settings import DEFAULT_WEIGHTS
-from workqueue.store.fleet import Session
 from workqueue.store.rules import stored_limit
-from workqueue.store.wire import ANY_TYPE, Capacity, Claims, Demand, Profile, QueueShare, type_token
+from workqueue.store.wire import ANY_TYPE, Capacity, Demand, Profile, QueueShare, type_token
 from workqueue.task import DEFAULT_QUEUE
 from workqueue.worker.crew import Crew
 
@@ -85,33 +81,3 @@ class Demands:
         if not earlier.takes_suspect and not self._crew.holds_suspect:
             return True
         return any(pool.free_slots and not earlier.room[n] for n, pool in self._crew.pools.items())
-
-
-WaitOutcome = tuple[Claims, list[bytes]] | Exception
-
-
-class IdleWait:
-    """Sits in BLPOP on a thread of its own, so that the loop can go on reporting."""
-
-    def __init__(self, session: Session, on_outcome: Callable[[WaitOutcome], None]) -> None:
-        self._session = session
-        self._on_outcome = on_outcome
-        self._demands: SimpleQueue[Demand | None] = SimpleQueue()
-        self.demand: Demand | None = None
-        self.began = 0.0
-        threading.Thread(target=self._serve, name="idle-wait", daemon=True).start()
-
-    def begin(self, demand: Demand) -> None:
-        self.demand, self.began = demand, time.monotonic()
-        self._demands.put(demand)
-
-    def close(self) -> None:
-        self._demands.put(None)
-
-    def _serve(self) -> None:
-        while demand := self._demands.get():
-            try:
-                outcome: WaitOutcome = self._session.wait_and_claim(demand)
-            except Exception as error:
-                outcome = error
-            self._on_outcome(outcome)

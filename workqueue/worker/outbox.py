@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
@@ -10,6 +9,7 @@ from operator import attrgetter
 from workqueue.context import Attempt, Failure
 from workqueue.meter import Meter
 from workqueue.store.wire import Completion, Report
+from workqueue.worker.errands import Errands
 from workqueue.worker.failures import failure_report
 from workqueue.worker.runtime import Runtime
 from workqueue.worker.task_log import TaskLog, log_line
@@ -43,7 +43,7 @@ class Outbox:
         self._meter = meter
         self._hooks = hooks
         self._on_loop = on_loop
-        self._hook_thread = ThreadPoolExecutor(1, "failure-hooks")
+        self._hook_thread = Errands("failure-hooks")
         self.parcels: deque[Parcel] = deque()
 
     def add(self, report: Report, attempt: Attempt | None = None) -> None:
@@ -95,7 +95,7 @@ class Outbox:
     def _add_failure(self, attempt: Attempt, failure: Failure) -> None:
         report = failure_report(attempt, failure)
         if report.verdict == "fail" and self._hooks and not failure.is_cancel:
-            self._hook_thread.submit(self._tell_hooks, self._hooks, report, attempt)
+            self._hook_thread.add(partial(self._tell_hooks, self._hooks, report, attempt))
         else:
             self.add(report, attempt)
 
@@ -117,5 +117,5 @@ class Outbox:
             )
 
     def close(self) -> None:
-        self._hook_thread.shutdown(wait=False, cancel_futures=True)
+        self._hook_thread.close()
         self._log.close()

@@ -1,0 +1,169 @@
+"""The round trips in which a worker reports on tasks and claims more, and its waits in between."""
+
+from collections.abc import Callable
+from functools import partial
+from time import monotonic
+from typing import Protocol
+
+from workqueue.app import WorkQueue
+from workqueue.context import Batch, Host
+from workqueue.errors import RedisUnavailable
+from workqueue.store.fleet import Session
+from workqueue.store.wire import Capacity, Claims, Demand
+from workqueue.worker.adoption import adopt_bare_entries
+from workqueue.worker.claiming import Demands
+from workqueue.worker.crew import NEVER, Crew
+from workqueue.worker.errands import Errands
+from workqueue.worker.outbox import Outbox, Parcel
+
+# Other workers wait 3 s before they recover a task, so a claim younger than this is still ours.
+_CLAIM_LIFETIME = 2.5
+_STREAMING_BATCH = 64
+
+Reply = tuple[Claims, list[bytes]]
+
+
+class Loop(Host, Protocol):
+    """What the exchange needs of the worker's loop."""
+
+    def call_soon(self, call: Callable[[], None]) -> None: ...
+
+    def take_events(self, patience: float) -> None: ...
+
+    def beat_soon(self) -> None: ...
+
+    def note_outage(self, error: RedisUnavailable) -> None: ...
+
+    def may_rest(self) -> bool: ...
+
+
+class Exchange:
+    """At any time either a wait claims, or the round trips do; never both.
+
+    The wait sits in BLPOP on a thread of its own, so that reports still go out meanwhile.
+    """
+
+    def __init__(
+        self, app: WorkQueue, loop: Loop, session: Session, crew: Crew, outbox: Outbox
+    ) -> None:
+        self._store = app.store
+        self._loop = loop
+        self._session = session
+        self._crew = crew
+        self._parcels = outbox.parcels
+        self._demands = Demands(app, crew, session.profile)
+        self._claim_lifetime = min(_CLAIM_LIFETIME, app.settings.lease * 0.8)
+        self._wait_thread = Errands("idle-wait")
+        self._was_nudged = False
+        self._unfilled: Capacity | None = None
+        self._has_chores = False
+        self._bare_queue: str | None = None
+        self.waiting: Demand | None = None
+        self.task_due = NEVER
+        self.is_streaming = False
+
+    def step(self, now: float) -> bool:
+        """Makes a round trip if there is reason to, and says whether it did."""
+        if self._bare_queue:
+            self._crew.dispatch()
+            queue, self._bare_queue = self._bare_queue, None
+            adopt_bare_entries(self._store, queue)
+
+        is_due, stopping = now >= self.task_due, self._loop.stopping
+        demand, nudge = None, False
+        if self.waiting:
+            is_outdated = is_due or stopping or self._demands.outgrows(self.waiting)
+            nudge = is_outdated and not self._was_nudged
+        elif not stopping and len(self._parcels) <= 1:
+            if self._parcels or is_due or self._may_find_more():
+                demand = self._demands.next(look_ahead=True)
+            else:
+                self._begin_wait()
+        if not (self._parcels or demand or nudge or is_due or self._has_chores):
+            return False
+
+        sent_at = monotonic()
+        reply = self._round_trip(demand, nudge)
+        self._was_nudged |= nudge
+        if is_due:
+            self.task_due = NEVER
+        self._take_claims(reply, demand, sent_at)
+        return True
+
+    def look_again(self) -> None:
+        self._unfilled = None
+
+    def report_all(self) -> None:
+        while self._parcels:
+            self._round_trip(None, nudge=False)
+
+    def close(self) -> None:
+        self._wait_thread.close()
+
+    def _may_find_more(self) -> bool:
+        return self._unfilled is None or self._demands.outgrows(self._unfilled)
+
+    def _round_trip(self, demand: Demand | None, nudge: bool) -> Reply:
+        parcel = self._parcels.popleft() if self._parcels else Parcel()
+        try:
+            claims, entries = self._session.exchange(
+                parcel.reports, parcel.completions, demand, nudge=nudge, meanwhile=self._meanwhile
+            )
+        except RedisUnavailable:
+            if parcel.reports or parcel.completions:
+                self._parcels.appendleft(parcel)
+            raise
+        self._crew.held.difference_update(parcel.attempts)
+        self.is_streaming = len(entries) >= _STREAMING_BATCH and self._crew.is_quick
+        return claims, entries
+
+    def _meanwhile(self) -> None:
+        """What can wait until a request is sent, and then costs nothing, since Redis is at work."""
+        if self.is_streaming:
+            self._loop.take_events(0)
+        self._crew.dispatch()
+
+    def _begin_wait(self) -> None:
+        self._crew.dispatch()
+        if self._loop.may_rest() and (demand := self._demands.next(look_ahead=False)):
+            self.waiting, self._was_nudged = demand, False
+            self._wait_thread.add(partial(self._wait, demand, monotonic()))
+
+    def _wait(self, demand: Demand, began: float) -> None:
+        try:
+            outcome: Reply | Exception = self._session.wait_and_claim(demand)
+        except Exception as error:
+            outcome = error
+        self._loop.call_soon(partial(self._end_wait, outcome, began))
+
+    def _end_wait(self, outcome: Reply | Exception, began: float) -> None:
+        demand, self.waiting = self.waiting, None
+        if isinstance(outcome, RedisUnavailable):
+            self._loop.note_outage(outcome)
+        elif isinstance(outcome, Exception):
+            raise outcome
+        else:
+            self._take_claims(outcome, demand, began)
+            self._crew.dispatch()
+            if not outcome[1]:
+                for pool in self._crew.pools.values():
+                    pool.forget_pace()
+
+    def _take_claims(self, reply: Reply, demand: Demand | None, sent_at: float) -> None:
+        (claims, entries), now = reply, monotonic()
+        due = NEVER if claims.due is None else now + (claims.due - claims.now) / 1000
+        self._has_chores, self._unfilled = claims.has_chores, claims.unfilled
+        if not claims.registered:
+            self._loop.beat_soon()
+        if demand is None:
+            # Only a claim learns when a rate limit next opens, so that time is kept.
+            self.task_due = min(due, self.task_due)
+            return
+        self.task_due, self._bare_queue = due, claims.bare
+        self._demands.shares = claims.queues or self._demands.shares
+        start_by = sent_at + self._claim_lifetime
+        self._crew.accept(
+            entries, Batch(self._loop, demand.token, claims.now * 1000, now, start_by)
+        )
+        if self._loop.stopping:
+            self._crew.give_back_waiting()
