@@ -26,7 +26,7 @@ class Run(msgspec.Struct, array_like=True):
     worker: int
     attempt: int
     retries_left: int
-    parent_results: list[str]
+    parent_results: list[str | None]
     began: float
     ended: float | None = None
 
