@@ -34,6 +34,7 @@ class Batch(Struct):
     claimed_at: int = 0
     received: float = 0
     start_by: float = 0
+    promised_ms: int = 0
 
 
 class Failure(Struct):

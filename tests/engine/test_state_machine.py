@@ -138,6 +138,7 @@ class Queue(RuleBasedStateMachine):
                 room={"thread": room},
                 queues=[QueueShare(name, 1) for name in QUEUES],
                 fallback_pool="thread",
+                start_within=50,
                 has_fallback=True,
                 takes_suspect=takes_suspect,
             )

@@ -115,6 +115,7 @@ class Report(Wire):
     retries_left: int | None = None
     delay: int | None = None
     progress: str | None = None
+    has_started: bool = False
 
 
 class QueueShare(Struct, rename={"virtual_time": "pass"}):
@@ -144,6 +145,7 @@ class Demand(Capacity, kw_only=True):
     token: str
     queues: list[QueueShare]
     fallback_pool: Pool
+    start_within: int
     pools: dict[str, Pool] = {}
     limits: dict[str, Limit] = {}
     has_fallback: bool = False
@@ -158,6 +160,7 @@ class Claims(Wire):
     queues: list[QueueShare] = []
     due: int | None = None
     bare: str | None = None
+    rated: list[int] = []
 
 
 class Profile(Struct):

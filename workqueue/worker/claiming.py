@@ -74,7 +74,13 @@ class Demands:
         if not any(room.values()) or any(pools[n].is_quick and not room[n] for n in pools):
             return None
         token, takes_suspect = str(next(self._tokens)), not self._crew.holds_suspect
-        return self._demand(token=token, room=room, queues=self.shares, takes_suspect=takes_suspect)
+        return self._demand(
+            token=token,
+            room=room,
+            queues=self.shares,
+            takes_suspect=takes_suspect,
+            start_within=self._crew.punctuality.start_within,
+        )
 
     def outgrows(self, earlier: Capacity) -> bool:
         """Whether the worker can now take a kind of task that it could not before."""

@@ -1,7 +1,7 @@
 """The attempts that a worker holds, from their claim until they end."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from time import monotonic
 
 from msgspec import DecodeError
@@ -16,6 +16,7 @@ from workqueue.worker.pools.base import Pool
 from workqueue.worker.pools.coroutines import CoroutinePool
 from workqueue.worker.pools.processes import AppLoader, ProcessPool
 from workqueue.worker.pools.threads import ThreadPool
+from workqueue.worker.punctuality import Punctuality
 from workqueue.worker.runtime import Runtime
 
 logger = logging.getLogger("workqueue")
@@ -57,6 +58,7 @@ class Crew:
         self._suspects: set[Attempt] = set()
         self._batches_in_line: list[Attempt] = []
         self.next_deadline = NEVER
+        self.punctuality = Punctuality()
 
     def pool_name(self, wanted: PoolName) -> PoolName:
         """With no way to load the application again, child processes' tasks run on threads."""
@@ -75,11 +77,11 @@ class Crew:
     def stuck_count(self) -> int:
         return sum(len(pool.stuck) for pool in self.pools.values())
 
-    def accept(self, entries: list[bytes], batch: Batch) -> None:
+    def accept(self, entries: list[bytes], batches: Iterable[Batch]) -> None:
         """They count as held from now, and start at the next dispatch()."""
         handlers, fallback = self._handlers, self.fallback
         pool_for, held = self._pool_for, self.held
-        for raw_entry in entries:
+        for raw_entry, batch in zip(entries, batches, strict=True):
             try:
                 entry = decode_entry(raw_entry)
             except (DecodeError, UnicodeDecodeError) as error:
@@ -119,7 +121,9 @@ class Crew:
         """Takes what the pools have finished with, started or not."""
         ran = [attempt for attempt in attempts if attempt.started]
         if len(ran) < len(attempts):
-            self._give_back([attempt for attempt in attempts if not attempt.started])
+            late = [attempt for attempt in attempts if not attempt.started]
+            self.punctuality.note_miss(max(attempt.batch.promised_ms for attempt in late))
+            self._give_back(late)
         for pool, ended in self._by_pool(ran):
             pool.load -= len(ended)
             seconds = sum([attempt.ended - attempt.started for attempt in ended])

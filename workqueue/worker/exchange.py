@@ -5,6 +5,8 @@ from functools import partial
 from time import monotonic
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from workqueue.app import WorkQueue
 from workqueue.context import Batch, Host
 from workqueue.errors import RedisUnavailable
@@ -153,6 +155,7 @@ class Exchange:
         (claims, entries), now = reply, monotonic()
         due = NEVER if claims.due is None else now + (claims.due - claims.now) / 1000
         self._has_chores, self._unfilled = claims.has_chores, claims.unfilled
+        self._crew.punctuality.note_clocks(claims.now, now)
         if not claims.registered:
             self._loop.beat_soon()
         if demand is None:
@@ -162,8 +165,15 @@ class Exchange:
         self.task_due, self._bare_queue = due, claims.bare
         self._demands.shares = claims.queues or self._demands.shares
         start_by = sent_at + self._claim_lifetime
-        self._crew.accept(
-            entries, Batch(self._loop, demand.token, claims.now * 1000, now, start_by)
-        )
+        batch = Batch(self._loop, demand.token, claims.now * 1000, now, start_by)
+        batches = [batch] * len(entries)
+        if claims.rated:
+            punctuality, promised = self._crew.punctuality, demand.start_within
+            punctuality.note_booking()
+            start_by = min(start_by, punctuality.local_time(claims.now + promised))
+            booked = replace(batch, start_by=start_by, promised_ms=promised)
+            for position in claims.rated:
+                batches[position] = booked
+        self._crew.accept(entries, batches)
         if self._loop.stopping:
             self._crew.give_back_waiting()

@@ -84,8 +84,11 @@ class Worker:
                 patience = self._turn(patience)
         finally:
             self._leave()
-            for part in (inbox, self._exchange, *self.crew.pools.values(), self._outbox):
-                part.close()
+            inbox.close()
+            self._exchange.close()
+            for pool in self.crew.pools.values():
+                pool.close()
+            self._outbox.close()
             self._runtime.stop()
 
     def stop(self, *, at_once: bool = False, restart: bool = False) -> None:

@@ -54,7 +54,9 @@ class Outbox:
             parcel.attempts.append(attempt)
 
     def release(self, attempt: Attempt) -> None:
-        self.add(Report(attempt.entry.id, attempt.batch.token, "release"), attempt)
+        report = Report(attempt.entry.id, attempt.batch.token, "release")
+        report.has_started = attempt.started > 0
+        self.add(report, attempt)
 
     def record(self, attempts: list[Attempt]) -> None:
         if self._log.is_on:

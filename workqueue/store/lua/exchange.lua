@@ -1,7 +1,7 @@
 -- A worker's round trip: reports on its tasks, moves on those that are due, and claims more.
 -- Takes: worker, retention, and maybe reports and completions (outcomes.lua), demand (claim.lua)
 -- and nudge, to end its wait.
--- Returns: registered, has_chores, queues, and maybe due, bare and unfilled (the part of the
+-- Returns: registered, has_chores, queues, and maybe due, bare, rated (positions) and unfilled (the part of the
 -- demand for which there is nothing more); the claimed entries.
 --! use outcomes claim
 

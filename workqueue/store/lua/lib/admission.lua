@@ -5,7 +5,7 @@ local SUSPECT_CRASHES = 2
 
 local demand, run
 local wanted, passed_over, unfinished, bare_queue = 0, 0, false, nil
-local claimed, popped_ids, full_from_start = {}, {}, {}
+local claimed, rated, popped_ids, full_from_start = {}, {}, {}, {}
 
 local function has_budget()
   return passed_over < STEP_TASKS and (bytes_handled < STEP_BYTES or #claimed + passed_over == 0)
@@ -53,7 +53,8 @@ local function take(task, route, home, entry)
   count_claim(entry or entry_for(task), route.pool)
   if is_suspect(task) then demand.takes_suspect = false end
   move(task, 'active', run)
-  if route.limit then charge_limit(task, home, route.limit) end
+  if route.limit then charge_limit(task, home, route.limit, demand.start_within) end
+  if task.extra.booked then rated[#rated + 1] = #claimed - 1 end
 end
 
 local function set_aside(task, lane_name)

@@ -1,7 +1,8 @@
 -- Taking tasks for one worker: from its queues, by weight.
 --
 -- A demand has: token; room (pool -> how many tasks it can take); queues (name, weight, and the
--- pass and turn that the last claim returned); fallback_pool; and maybe pools (type -> pool),
+-- pass and turn that the last claim returned); fallback_pool; start_within (see limits.lua);
+-- and maybe pools (type -> pool),
 -- limits (type -> limit), has_fallback, strict and takes_suspect.
 --! use sources
 
@@ -68,7 +69,7 @@ local function claim_tasks(worker, given)
   end
   commit()
 
-  local outcome, quiet_bells = {queues = {}, bare = bare_queue}, {}
+  local outcome, quiet_bells = {queues = {}, bare = bare_queue, rated = rated}, {}
   if #sources == 0 and not unfinished then
     outcome.unfilled = {room = demand.room, takes_suspect = demand.takes_suspect}
   end

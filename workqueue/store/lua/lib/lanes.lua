@@ -57,6 +57,7 @@ end
 local function free_slot(task)
   local bucket = task.extra.slot
   set_extra(task, 'slot', nil)
+  set_extra(task, 'booked', nil)
   if call('HINCRBY', key.running, bucket, -1) <= 0 then call('HDEL', key.running, bucket) end
   for _, queue in ipairs(call('SMEMBERS', family.sleepers .. bucket)) do
     call('ZADD', lanes_key('limit', queue), 'XX', NOW_MICROS_TEXT, bucket)

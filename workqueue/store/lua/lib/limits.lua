@@ -2,8 +2,7 @@
 -- `key`. It is counted in a bucket, one for each value of the key, which also names its lane.
 --! use records
 
--- A task starts up to this long after its claim, and the rate must hold between real starts.
-local START_SLACK = 50
+local LATEST_BOOKING = 3000   -- ms; no worker promises to start later than this
 
 local limit_by_type = {}
 
@@ -47,17 +46,20 @@ local function limit_opens_at(bucket, limit)
     return 'inf'
   end
   local oldest = limit.starts and call('LINDEX', family.starts .. bucket, limit.starts - 1)
-  local opens = oldest and oldest + limit.window + START_SLACK
+  local opens = oldest and oldest + limit.window
   return opens and opens > NOW and digits(opens * 1000) or nil
 end
 
-local function charge_limit(task, bucket, limit)
+-- A start is booked for the latest moment at which the worker will make it, since the rate must
+-- hold between real starts and not just between claims.
+local function charge_limit(task, bucket, limit, start_within)
   call('HINCRBY', key.running, bucket, 1)
   set_extra(task, 'slot', bucket)
   if limit.starts then
-    local starts = family.starts .. bucket
-    call('LPUSH', starts, NOW_TEXT)
+    local starts, booked = family.starts .. bucket, digits(NOW + start_within)
+    call('LPUSH', starts, booked)
     call('LTRIM', starts, 0, limit.starts - 1)
-    call('PEXPIRE', starts, limit.window + START_SLACK)
+    call('PEXPIRE', starts, limit.window + LATEST_BOOKING)
+    set_extra(task, 'booked', booked)
   end
 end

@@ -46,6 +46,9 @@ local function apply_reports(worker, reports)
     local report = reports[i]
     if task and not task.is_released and is_claimed(task, worker, report.token) then
       if report.verdict == 'release' then
+        if task.extra.booked and not report.has_started then
+          call('LREM', family.starts .. task.extra.slot, 1, task.extra.booked)
+        end
         task.is_released, released[#released + 1] = true, task
       elseif report.verdict == 'progress' then
         set_extra(task, 'progress', true)

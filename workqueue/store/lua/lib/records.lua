@@ -11,7 +11,8 @@
 -- `stamp` is when the task became ready, in microseconds; other times are milliseconds. `type` is
 -- percent-encoded. `retries` is the count it began with. A field with no value is `-`.
 -- `extra` is JSON with any of: left and retried (retries), attempts, crashes, due, cancel, reason,
--- unique, fingerprint, lane, slot, group, progress, watchers, pinned, parents, checked and waits.
+-- unique, fingerprint, lane, slot, booked, group, progress, watchers, pinned, parents, checked
+-- and waits.
 --! use writes
 
 local ENDED = {completed = true, failed = true, canceled = true}

@@ -104,7 +104,8 @@ local function push_front(task)
   local bucket = task.extra.slot
   become_pending(task)
   if bucket then
-    park(task, bucket)
+    park(task, bucket).look_at = NOW_MICROS_TEXT
+    lane_news[task.queue] = true
   else
     later('LPUSH', queue_key(task.queue), entry_for(task))
     tally('taken', task.queue, -1)
