@@ -53,7 +53,7 @@ def test_failures_are_grouped_by_type_and_cause_not_by_particulars(project, wq):
     errors = [
         "no user 17 at 'a@example.com'",
         "no user 90210 at 'b@example.org'",
-        "no user 3 at 'c@example.net'",
+        "no user 404 at 'c@example.net'",
         "HTTP 503 from https://example.com/orders/1",
         "HTTP 503 from https://example.com/orders/2",
         "HTTP 404 from https://example.com/orders/3",

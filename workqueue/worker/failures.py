@@ -23,9 +23,11 @@ _JITTER = 1.25
 _LONGEST_BACKOFF = 600 / _JITTER
 _MOST_CACHED_STACKS = 500
 # What differs between failures with one cause: quoted text, addresses, and words with digits.
-# An HTTP status or an error number is kept.
+# A status or an error number is kept.
 _PARTICULARS = re.compile(
-    r"""(?<!\w)'[^']*'|"[^"]*"|\S*@\S*|\w+://\S*|(?<![\w.-])(?![45]\d\d\b)[\w.-]*\d[\w.-]*"""
+    r"""(?P<status>^[45]\d\d\b|\b(?:http|status|code|errno|error|answered)\W{1,3}\d{1,3}\b)"""
+    r"""|(?<!\w)'[^']*'|"[^"]*"|\S*@\S*|\w+://\S*|[\w.-]*\d[\w.-]*""",
+    re.IGNORECASE,
 )
 
 _stacks: dict[tuple[tuple[CodeType, int], ...], str] = {}
@@ -98,7 +100,9 @@ def reason_not_to_run(attempt: Attempt) -> Failure | None:
 @lru_cache(maxsize=1024)
 def _group(task_type: str, kind: str, message: str) -> str:
     if kind != "KeyError":
-        message = _PARTICULARS.sub("*", message.partition("\n")[0][:200])
+        message = _PARTICULARS.sub(
+            lambda found: found["status"] or "*", message.split("\n")[0][:200]
+        )
     return digest(f"{task_type}\n{kind}\n{message}".encode())
 
 
