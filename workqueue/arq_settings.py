@@ -1,5 +1,6 @@
 """Runs an arq-style WorkerSettings class."""
 
+import inspect
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -49,12 +50,16 @@ def from_arq_settings(settings_class: type) -> tuple[WorkQueue, bool]:
         instead = _INSTEAD.get(name, "a WorkQueue and its settings")
         raise SetupError(f"{settings_class.__name__}.{name} is not supported; use {instead}")
     arq = _ARQ_DEFAULTS | given
+    if not arq["functions"]:
+        raise SetupError(f"{settings_class.__name__} has no functions, so it would run nothing")
+    if type(arq["max_tries"]) is not int or arq["max_tries"] < 1:
+        raise SetupError(f"{settings_class.__name__}.max_tries must be a whole number from 1 up")
     queue = arq["queue_name"]
     app = WorkQueue(async_concurrency=arq["max_jobs"], queues={queue: 1} if queue else None)
     shared: dict[str, Any] = {}
 
     for function in arq["functions"]:
-        if not hasattr(function, "__code__"):
+        if not (inspect.iscoroutinefunction(function) and hasattr(function, "__name__")):
             raise SetupError(f"{settings_class.__name__}.functions must hold plain async functions")
         register = app.task(
             name=function.__name__, retries=arq["max_tries"] - 1, timeout=arq["job_timeout"]

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -12,6 +13,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from platformdirs import user_cache_path
 
@@ -20,6 +22,7 @@ from workqueue.processes import start_program
 
 DATA_FOLDER = Path(".workqueue")
 
+_LOG_PATH = DATA_FOLDER / "server.log"
 _PACKAGE = "valkey-server >=9,<10"
 _REMEDY = "install valkey-server or redis-server (7.0+), or set REDIS_URL to a running one"
 _START_SECONDS = 20
@@ -28,7 +31,7 @@ _START_SECONDS = 20
 def server_executable() -> Path:
     """From PATH; or else Valkey from conda-forge, fetched once into the user's cache."""
     for name in ("valkey-server", "redis-server"):
-        if found := shutil.which(name):
+        if (found := shutil.which(name)) and not _is_too_old(found):
             return Path(found)
     prefix = user_cache_path("workqueue") / "valkey"
     executable = prefix / "bin" / "valkey-server"
@@ -37,12 +40,17 @@ def server_executable() -> Path:
     return executable
 
 
+def _is_too_old(executable: str) -> bool:
+    version = subprocess.run([executable, "--version"], capture_output=True).stdout
+    return re.search(rb" v=[1-6]\.", version) is not None
+
+
 def _fetch(prefix: Path) -> None:
     try:
         from rattler import VirtualPackage, install, solve
     except ImportError:
         raise SetupError(
-            f"there is no Redis server here: add WorkQueue's extra `local`, {_REMEDY}"
+            f"there is no Redis 7.0+ here: add WorkQueue's extra `local`, {_REMEDY}"
         ) from None
     print(f"Fetching Valkey from conda-forge into {prefix}", file=sys.stderr)
 
@@ -74,8 +82,23 @@ def is_listening(host: str, port: int) -> bool:
 def local_server(host: str, port: int, password: str | None) -> Iterator["subprocess.Popen[bytes]"]:
     """Runs a server on loopback that has each write on disk before it answers."""
     executable = server_executable()
-    DATA_FOLDER.mkdir(mode=0o700, exist_ok=True)
-    (DATA_FOLDER / ".gitignore").write_text("*\n")
+    try:
+        server = _start(executable, _config(host, port, password))
+    except OSError as error:
+        raise SetupError(f"cannot start {executable.name} in {DATA_FOLDER}/: {error}") from None
+    try:
+        deadline = time.monotonic() + _START_SECONDS
+        while not is_listening(host, port):
+            if server.poll() is not None or time.monotonic() > deadline:
+                raise SetupError(f"{executable.name} did not start; {_LOG_PATH} says why")
+            time.sleep(0.02)
+        yield server
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def _config(host: str, port: int, password: str | None) -> str:
     directives = {
         "bind": "::1" if host == "::1" else "127.0.0.1 -::1",
         "port": port,
@@ -84,20 +107,29 @@ def local_server(host: str, port: int, password: str | None) -> Iterator["subpro
         "save": '""',
         "requirepass": json.dumps(password or "", ensure_ascii=False),
     }
-    # In a file, since anyone can read a command line.
-    config = "".join(f"{name} {value}\n" for name, value in directives.items())
-    (DATA_FOLDER / "server.conf").write_text(config, encoding="utf-8")
-    log_path = DATA_FOLDER / "server.log"
-    with log_path.open("wb") as log:
+    return "".join(f"{name} {value}\n" for name, value in directives.items())
+
+
+def _start(executable: Path, config: str) -> "subprocess.Popen[bytes]":
+    DATA_FOLDER.mkdir(mode=0o700, exist_ok=True)
+    (DATA_FOLDER / ".gitignore").write_text("*\n")
+    with _LOG_PATH.open("ab") as log:
+        _lock(log)
+        log.truncate(0)
+        # In a file, since anyone can read a command line.
+        (DATA_FOLDER / "server.conf").write_text(config, encoding="utf-8")
         command = [str(executable.absolute()), "./server.conf"]
-        server = start_program(command, cwd=DATA_FOLDER, stdout=log, stderr=log)
-    try:
-        deadline = time.monotonic() + _START_SECONDS
-        while not is_listening(host, port):
-            if server.poll() is not None or time.monotonic() > deadline:
-                raise SetupError(f"{executable.name} did not start; {log_path} says why")
-            time.sleep(0.02)
-        yield server
-    finally:
-        server.terminate()
-        server.wait()
+        return start_program(command, cwd=DATA_FOLDER, stdout=log, stderr=log)
+
+
+def _lock(log: BinaryIO) -> None:
+    """Two servers on one data file would ruin it. The lock lasts while the server has its log."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SetupError(
+                f"another server keeps its data in {DATA_FOLDER}/: stop it, or set REDIS_URL to it"
+            ) from None

@@ -38,7 +38,7 @@ def cli(project, monkeypatch):
         monkeypatch.delitem(sys.modules, script, raising=False)
     yield Cli()
     for name, module in list(sys.modules.items()):
-        if str(vars(module).get("__file__")).startswith(str(project.folder)):
+        if module and str(vars(module).get("__file__")).startswith(str(project.folder)):
             del sys.modules[name]
 
 

@@ -1,5 +1,7 @@
 """`workqueue dev` and `workqueue redis`."""
 
+import json
+import shlex
 import signal
 import subprocess
 import sys
@@ -9,20 +11,21 @@ from pathlib import Path
 
 import click
 
+from workqueue.app import WorkQueue
 from workqueue.cli.launch import Launch
 from workqueue.cli.signals import handle_signals
 from workqueue.cli.starter_files import starter_file
 from workqueue.errors import SetupError
 from workqueue.local_redis import DATA_FOLDER, is_listening, local_server
 from workqueue.processes import start_program
-from workqueue.settings import Settings
 from workqueue.web.ports import listen, url_of
 
 _TICK_SECONDS = 0.05
-_EXAMPLE = (
-    '{"type": "send_email", "retries": 3, '
-    '"payload": {"to": "alice@example.com", "subject": "Welcome"}}'
-)
+_EXAMPLE = {
+    "type": "send_email",
+    "retries": 3,
+    "payload": {"to": "alice@example.com", "subject": "Welcome"},
+}
 
 Program = subprocess.Popen[bytes]
 
@@ -31,32 +34,38 @@ class _Programs:
     """Passes each stop signal on, so that a second Ctrl-C means to them what it does here."""
 
     def __init__(self) -> None:
-        self.running: list[Program] = []
+        self.running: dict[str, Program] = {}
         self.is_stopping = False
+        self._failure: str | None = None
 
     def listen_for_signals(self) -> None:
         handle_signals(lambda _: self.stop())
         if hasattr(signal, "SIGHUP"):
             signal.signal(signal.SIGHUP, lambda *_: self.stop())
 
+    def start(self, name: str, command: list[str]) -> None:
+        self.running[name] = start_program(command)
+        if self.is_stopping:  # the signal came while it was being started
+            self.running[name].terminate()
+
     def stop(self) -> None:
         self.is_stopping = True
-        for program in self.running:
+        for program in self.running.values():
             program.terminate()
 
-    def all_run(self, *others: Program | None) -> bool:
+    def all_run(self, server: Program | None) -> bool:
         time.sleep(_TICK_SECONDS)
-        watched = [*self.running, *filter(None, others)]
-        return not self.is_stopping and all(program.poll() is None for program in watched)
+        for name, program in {**self.running, "Redis": server}.items():
+            if program and program.poll() is not None and not self.is_stopping:
+                self._failure = f"{name} ended, with code {program.returncode}"
+                self.stop()
+        return not self.is_stopping
 
     def finish(self) -> None:
-        was_asked = self.is_stopping
-        if not was_asked:
-            self.stop()
-        for program in self.running:
+        for program in self.running.values():
             program.wait()
-        if not was_asked:
-            raise SetupError("one of the programs ended, so the rest were stopped")
+        if self._failure:
+            raise SetupError(self._failure)
 
 
 def _command(role: str, target: str | None, config: Path | None) -> list[str]:
@@ -67,12 +76,16 @@ def _command(role: str, target: str | None, config: Path | None) -> list[str]:
     return [sys.executable, str(own if own.is_file() else starter_file(own.name)), *flags]
 
 
-def _say_how_to_try(settings: Settings) -> None:
+def _say_how_to_try(app: WorkQueue) -> None:
+    settings = app.settings
+    own_type = next(iter(app.registry.handlers), None)
+    example = json.dumps({"type": own_type, "payload": {}} if own_type else _EXAMPLE)
     url = url_of(settings, settings.port_producer)
     token = ' -H "Authorization: Bearer $WORKQUEUE_API_TOKEN"' if settings.api_token else ""
     click.echo(f"\nWorkQueue is running, with its dashboard at {url}/ . Try:\n")
-    click.echo(f"  curl {url}/enqueue{token} -d '{_EXAMPLE}'")
-    click.echo(f"  tail -f {settings.log_file}\n" if settings.log_file else "")
+    click.echo(f"  curl {url}/enqueue{token} -d {shlex.quote(example)}")
+    has_log = settings.log_file and Path(settings.log_file).is_file()
+    click.echo(f"  tail -f {settings.log_file}\n" if has_log else "")
 
 
 def develop(target: str | None, config: Path | None) -> None:
@@ -90,13 +103,12 @@ def develop(target: str | None, config: Path | None) -> None:
             server = stack.enter_context(local_server(*address.nodes[0], address.password))
             click.echo(f"Started Redis at {address}, with its data in {DATA_FOLDER}/")
         programs.listen_for_signals()
-        programs.running += [
-            start_program(_command(r, target, config)) for r in ("producer", "worker")
-        ]
+        for role in ("producer", "worker"):
+            programs.start(f"the {role}", _command(role, target, config))
         has_said = False
         while programs.all_run(server):
             if not has_said and all(is_listening(settings.host, p) for p in ports.values() if p):
-                _say_how_to_try(settings)
+                _say_how_to_try(app)
                 has_said = True
         programs.finish()
 

@@ -58,7 +58,8 @@ def _give_readings(meter: Meter, pipe: Connection) -> None:
 
 
 class _Member:
-    def __init__(self, launch: Launch, environment: dict[str, str]) -> None:
+    def __init__(self, launch: Launch, environment: dict[str, str], reloads: int) -> None:
+        self.reloads_before = reloads
         self.pipe, far_end = _spawn.Pipe()
         self.process = _spawn.Process(target=_work_in_child, args=(launch, environment, far_end))
         self.process.start()
@@ -66,6 +67,7 @@ class _Member:
         self.reading: Reading = {}
         self.has_worked = False
         self.was_told_to_reload = False
+        self.stops_sent = 0
         self._owes_reading = False
 
     def signal(self, number: int) -> None:
@@ -96,10 +98,14 @@ class Supervisor:
         self._members: list[_Member] = []
         self._retired: Reading = {}
         self._start_at = 0.0
+        self._stops = 0
+        self._reloads = 0
+        self._broken_at_reload = -1
         self._is_stopping = False
         self._exit_code = 0
 
     def run(self) -> None:
+        hold_reloads()
         app = self._load()
         working.open_metrics_port(app, self._launch, self._read_meters)
         handle_signals(lambda _: self._stop(), self._reload)
@@ -108,8 +114,9 @@ class Supervisor:
         while self._members or (self._size and not self._is_stopping):
             with self._lock:
                 while self._may_start():
-                    self._members.append(_Member(self._launch, self._environment))
+                    self._members.append(_Member(self._launch, self._environment, self._reloads))
                 for member in self._members:
+                    self._pass_on_signals(member)
                     member.ask()
             wait([member.process.sentinel for member in self._members], _TICK_SECONDS)
             for member in [each for each in self._members if each.process.exitcode is not None]:
@@ -127,6 +134,8 @@ class Supervisor:
 
     def _may_start(self) -> bool:
         is_short = len(self._members) < self._size
+        if self._broken_at_reload == self._reloads:
+            return False
         return is_short and not self._is_stopping and time.monotonic() >= self._start_at
 
     def _retire(self, member: _Member) -> None:
@@ -142,7 +151,7 @@ class Supervisor:
             self._size -= 1
         elif self._watched and code in (1, _CANNOT_START):
             logger.warning("The worker cannot start; waiting for the next change")
-            self._start_at = 0 if member.was_told_to_reload else float("inf")
+            self._broken_at_reload = max(self._broken_at_reload, member.reloads_before)
         elif code == _CANNOT_START and not self._members:
             self._exit_code, self._is_stopping = 1, True
         else:
@@ -161,12 +170,17 @@ class Supervisor:
             return sum_readings([self._retired, *(member.reading for member in self._members)])
 
     def _reload(self) -> None:
-        self._start_at = 0
-        for member in list(self._members):
-            member.was_told_to_reload = True
-            member.signal(RELOAD or signal.SIGTERM)
+        self._reloads += 1
 
     def _stop(self) -> None:
         self._is_stopping = True
-        for member in list(self._members):
+        self._stops += 1
+
+    def _pass_on_signals(self, member: _Member) -> None:
+        """From the loop, not the handler, or a member that is just starting would miss them."""
+        if member.stops_sent < self._stops:
+            member.stops_sent += 1
             member.signal(signal.SIGTERM)
+        elif member.reloads_before < self._reloads and not member.was_told_to_reload:
+            member.was_told_to_reload = True
+            member.signal(RELOAD or signal.SIGTERM)

@@ -1,10 +1,11 @@
 """Finding the application that a TARGET names."""
 
 import importlib
+import inspect
 import os
-import re
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -18,8 +19,9 @@ def import_object(target: str) -> Any:
     """`package.module:name`, `package.module.name`, a module, or a module's file."""
     if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
-    module_name, _, name = target.partition(":")
-    module_name = re.sub(r"[/\\]", ".", module_name.removesuffix(".py").removeprefix("./"))
+    drive, rest = os.path.splitdrive(target)
+    module_name, _, name = rest.partition(":")
+    module_name = _module_at(drive + module_name)
     module = _import(module_name)
     if module is None and not name and "." in module_name:
         module_name, _, name = module_name.rpartition(".")
@@ -29,6 +31,17 @@ def import_object(target: str) -> Any:
     if name and not hasattr(module, name):
         raise SetupError(f"cannot import {target}: {module_name} has no {name}")
     return getattr(module, name) if name else module
+
+
+def _module_at(place: str) -> str:
+    """A module's name, given that or its path. A file elsewhere is imported from its own folder."""
+    if not (place.endswith(".py") or "/" in place or os.sep in place):
+        return place
+    path = Path(os.path.abspath(place.removesuffix(".py")))
+    if path.is_relative_to(os.getcwd()):
+        return ".".join(path.relative_to(os.getcwd()).parts)
+    sys.path.insert(0, str(path.parent))
+    return path.name
 
 
 def _import(module_name: str) -> ModuleType | None:
@@ -58,6 +71,16 @@ def from_script(script: str, function: str) -> Any:
     return None
 
 
+def _check_process_task(function: Callable[..., Any], target: str) -> None:
+    """Or a factory, named by mistake, would start and then fail every task."""
+    try:
+        inspect.signature(function).bind("type", {})
+    except TypeError:
+        raise SetupError(
+            f"{target} must be a WorkQueue, or a function that takes (task_type, payload)"
+        ) from None
+
+
 def load_target(target: str) -> tuple[WorkQueue, bool]:
     """The application, and whether it asks for burst mode."""
     found = import_object(target)
@@ -67,7 +90,8 @@ def load_target(target: str) -> tuple[WorkQueue, bool]:
         return from_arq_settings(found)
     if isinstance(found, ModuleType):
         module, process_task = found, getattr(found, "process_task", None)
-    elif callable(found) and hasattr(found, "__code__"):
+    elif inspect.isfunction(found):
+        _check_process_task(found, target)
         module, process_task = sys.modules[found.__module__], found
     else:
         raise SetupError(f"{target} must be a WorkQueue, not {type(found).__name__}")

@@ -4,38 +4,47 @@ import atexit
 import logging
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
-from watchfiles import DefaultFilter, watch
+from watchfiles import Change, DefaultFilter, watch
 
 from workqueue.cli.working import forget_bytecode
-from workqueue.local_redis import DATA_FOLDER
 from workqueue.settings import Settings
 
 logger = logging.getLogger("workqueue")
 
-# Code and settings only: logs.txt, and whatever the tasks write, must not set off a reload.
-_SUFFIXES = (".py", ".env", ".yaml", ".yml", ".toml")
+_CODE_AND_SETTINGS = (".py", ".env", ".yaml", ".yml", ".toml")
+_is_no_litter = DefaultFilter()
+
+
+def _counts(watched: Path, log_file: Path, change: Change, name: str) -> bool:
+    path = Path(name)
+    if path == log_file or not path.is_relative_to(watched):
+        return False
+    if path == watched:
+        return not path.is_dir()
+    # Tasks, and a shell's >, write in the working directory, which would reload without end.
+    if Path.cwd().is_relative_to(watched) and not name.endswith(_CODE_AND_SETTINGS):
+        return False
+    return _is_no_litter(change, str(path.relative_to(watched))) and not path.is_dir()
 
 
 def watch_for_changes(
     paths: Sequence[Path], settings: Settings, on_change: Callable[[], None]
 ) -> None:
-    named = {path.resolve() for path in paths} - {Path(settings.log_file or "").resolve()}
-    is_relevant = DefaultFilter(ignore_paths=[DATA_FOLDER.resolve()])
+    log_file = Path(settings.log_file or "").resolve()
     exiting = threading.Event()
 
-    def follow() -> None:
+    def follow(watched: Path) -> None:
+        # A file is watched through its folder, since editors save by replacing it.
+        is_folder = watched.is_dir()
         for changes in watch(
-            *paths,
-            watch_filter=lambda change, path: (
-                (
-                    Path(path).resolve() in named
-                    or (path.endswith(_SUFFIXES) and is_relevant(change, path))
-                )
-                and not Path(path).is_dir()
-            ),
+            watched if is_folder else watched.parent,
+            recursive=is_folder,
+            watch_filter=partial(_counts, watched, log_file),
             stop_event=exiting,
+            ignore_permission_denied=True,
         ):
             for _, path in changes:
                 forget_bytecode(path)
@@ -43,8 +52,9 @@ def watch_for_changes(
             on_change()
 
     logging.getLogger("watchfiles").setLevel(logging.WARNING)
-    thread = threading.Thread(target=follow, name="watch", daemon=True)
-    thread.start()
-    # Python can crash if it shuts down around a thread that is inside the Rust watcher.
-    atexit.register(thread.join)
+    for path in paths:
+        thread = threading.Thread(target=follow, args=(path.resolve(),), name="watch", daemon=True)
+        thread.start()
+        # Python can crash if it shuts down around a thread that is inside the Rust watcher.
+        atexit.register(thread.join)
     atexit.register(exiting.set)

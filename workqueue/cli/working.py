@@ -27,6 +27,7 @@ logger = logging.getLogger("workqueue")
 
 
 def work(launch: Launch) -> None:
+    hold_reloads()
     environment = dict(os.environ)
     app, worker = prepare_worker(launch)
     open_metrics_port(app, launch, worker.meter.read)
@@ -40,6 +41,8 @@ def work(launch: Launch) -> None:
 def prepare_worker(launch: Launch) -> tuple[WorkQueue, Worker]:
     app = launch.load_for_worker()
     refuse_unusable_redis(app)
+    logger.debug("Redis at %s; settings: %s", app.store.link.address, app.settings)
+    logger.debug("Registered types: %s", list(app.registry.handlers))
     return app, Worker(app, load_app=launch.load_for_worker, burst=bool(launch.burst))
 
 
@@ -98,6 +101,5 @@ def check_worker(launch: Launch) -> None:
     click.echo(f"Types: {one_line(', '.join(types)) or 'none'}")
     for queue, weight in queue_weights(app).items():
         live = [worker.id for worker in workers if queue in worker.queues]
-        click.echo(
-            f"Queue {queue} (weight {weight}): {len(live)} live workers {' '.join(live)}".strip()
-        )
+        served_by = f"live workers {', '.join(live)}" if live else "no live worker"
+        click.echo(f"Queue {queue} (weight {weight}): {one_line(served_by)}")
