@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from redis import RedisError
+from redis import RedisError, ResponseError
 from redis.connection import AbstractConnection, Connection
 from redis.crc import key_slot
 from redis.exceptions import ConnectionError as RedisConnectionError
@@ -122,7 +122,9 @@ class Address:
         service = self._url.service
         with self._visit(sentinel, db=0, **self._url.sentinel_login) as connection:
             # In this order, a replica that is promoted in between shows in one answer or the other.
-            listed = ask(connection, "SENTINEL", "REPLICAS", service)
+            listed = []
+            with suppress(ResponseError):
+                listed = ask(connection, "SENTINEL", "REPLICAS", service)
             primary = ask(connection, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", service)
         if not primary:
             raise RedisError(f"Sentinel knows no primary named {service!r}")
