@@ -4,7 +4,7 @@ from flask import Blueprint, Response, request
 
 from workqueue.admin import STATES_FOR, TaskFilter, Verb
 from workqueue.task import State
-from workqueue.web.dashboard.forms import as_query, read_fields
+from workqueue.web.dashboard.forms import as_query, filled_in, read_fields
 from workqueue.web.dashboard.frame import go_to, page, service, snapshot, way_back
 from workqueue.web.dashboard.wording import counted
 
@@ -60,8 +60,9 @@ def ask_about_matching(verb: Verb) -> Response:
 
 @pages.post(_MATCHING)
 def apply_to_matching(verb: Verb) -> Response:
-    wanted = read_fields(TaskFilter, request.form)
-    count = service().admin.apply_to_matching(verb, **wanted.model_dump())
+    # A filter that was passed over would widen the action, so here an unknown name is an error.
+    wanted = TaskFilter.parse(filled_in(request.values, request.values.keys() - {"back"}))
+    count = service().admin.apply_to_matching(verb, **as_query(wanted))
     return go_to(way_back(), _report(verb, count))
 
 

@@ -7,9 +7,9 @@ from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
 from flask import Response, current_app, g, make_response, redirect, render_template, request
+from werkzeug.exceptions import RequestEntityTooLarge
 
 from workqueue.errors import RedisUnavailable
-from workqueue.store.describing import moment
 from workqueue.task import STATES, State
 from workqueue.text import shorten
 from workqueue.views import QueueStats, WorkerInfo
@@ -58,8 +58,7 @@ def service() -> Service:
 def snapshot() -> Snapshot:
     if "snapshot" not in g:
         admin = service().admin
-        now = moment(service().app.store.tasks.now())
-        g.snapshot = Snapshot(now, admin.queue_stats(), admin.workers())
+        g.snapshot = Snapshot(admin.now(), admin.queue_stats(), admin.workers())
     taken: Snapshot = g.snapshot
     return taken
 
@@ -105,7 +104,10 @@ def go_to(url: str, notice: str = "") -> Response:
 
 def way_back() -> str:
     """The page that a form or link came from. It can only be one of the dashboard's own."""
-    back = request.values.get("back", "")
+    try:
+        back = request.values.get("back", "")
+    except RequestEntityTooLarge:
+        back = ""
     return request.script_root + (back if _OWN_PAGE.fullmatch(back) else "/")
 
 

@@ -28,6 +28,12 @@ def ask_for_token(*, was_wrong: bool = False) -> Response:
     return response
 
 
+@pages.get("/ui/login")
+def to_home() -> Response:
+    """Any page shows the form when it is needed."""
+    return go_to(url_for("ui.overview.home"))
+
+
 @pages.post("/ui/login")
 def log_in() -> Response:
     if not is_token(service().settings, request.form.get("token", "")):
@@ -48,7 +54,7 @@ def log_in() -> Response:
 
 @pages.post("/ui/logout")
 def log_out() -> Response:
-    response = go_to(url_for("ui.overview.home"))
+    response = to_home()
     response.delete_cookie(_cookie_name())
     return response
 

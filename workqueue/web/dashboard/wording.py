@@ -37,7 +37,8 @@ def relative(moment: datetime, now: datetime) -> str:
     seconds = int((moment - now).total_seconds())
     if seconds == 0:
         return "now"
-    return f"in {duration(seconds)}" if seconds > 0 else f"{duration(-seconds)} ago"
+    span = duration(abs(seconds) if abs(seconds) < 60 else abs(seconds) // 60 * 60)
+    return f"in {span}" if seconds > 0 else f"{span} ago"
 
 
 def utc(moment: datetime) -> str:

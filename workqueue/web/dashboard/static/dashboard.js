@@ -3,6 +3,8 @@
 
 const REFRESH_MS = 3000;
 const PATIENCE_MS = 15000;
+const NOTICE_MS = 10000;
+const READERS_OWN = ["open", "style"]; // An unfolded attempt, a resized text box.
 const PAUSED_KEY = "workqueue-paused";
 const PLACE_KEY = "workqueue-place";
 
@@ -29,7 +31,7 @@ function patch(node, fresh) {
   }
   for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (name === "open" || value === node.getAttribute(name)) continue;
+    if (READERS_OWN.includes(name) || value === node.getAttribute(name)) continue;
     if (value === null) node.removeAttribute(name);
     else node.setAttribute(name, value);
   }
@@ -94,7 +96,8 @@ async function keepFresh(toggle) {
   toggle.hidden = false;
   for (;;) {
     await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
-    if (isLive() && !document.hidden) await refresh();
+    const isTyping = byId("enqueue")?.contains(document.activeElement);
+    if (isLive() && !document.hidden && !isTyping) await refresh();
   }
 }
 
@@ -148,4 +151,5 @@ addEventListener("pageshow", () => {
 
 showSelection();
 returnToPlace();
+setTimeout(() => byId("notice")?.remove(), NOTICE_MS);
 if (byId("live")) keepFresh(byId("live"));

@@ -1,0 +1,24 @@
+import html
+import re
+
+from workqueue import WorkQueue
+from workqueue.web.producer import create_producer
+
+
+def dashboard_client(redis_url, **settings):
+    """A producer in this process. Its client keeps cookies, as a browser does."""
+    return create_producer(WorkQueue(redis_url, **settings)).test_client()
+
+
+def words(reply):
+    """What a reader sees of a page."""
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", reply.text)).split())
+
+
+def link(reply, label):
+    found = re.search(rf'href="([^"]*)"[^>]*>{label}</a>', reply.text)
+    return found and html.unescape(found[1])
+
+
+def listed_ids(reply):
+    return re.findall(r'<tr id="task-([^"]+)"', reply.text)
