@@ -2,15 +2,19 @@
 
 import json
 import math
+import re
 from typing import Any
 
 import pydantic_core
 
 from workqueue.errors import InvalidInput, TooLarge
+from workqueue.text import shorten
 
 MIB = 1024 * 1024
 MAX_BYTES = MIB
 MAX_DEPTH = 64
+# Python reads up to 4,300 digits. The parsers that read a stored task count the sign as one.
+_OVERLONG_NUMBER = re.compile(rb"-[0-9]{4300}")
 
 
 def read_json(text: bytes | str, subject: str = "the body") -> Any:
@@ -20,13 +24,17 @@ def read_json(text: bytes | str, subject: str = "the body") -> Any:
         return json.loads(text)
     except RecursionError:
         raise _too_deep(subject) from None
-    except ValueError as error:
+    except json.JSONDecodeError as error:
         raise InvalidInput(f"{subject} is not valid JSON: {error}") from None
+    except UnicodeDecodeError as error:
+        raise InvalidInput(f"{subject} is not UTF-8 text: see byte {error.start}") from None
+    except ValueError:
+        raise InvalidInput(f"{subject} holds a number with too many digits") from None
 
 
 def write_json(value: Any, subject: str) -> bytes:
     try:
-        encoded = pydantic_core.to_json(value, inf_nan_mode="constants")
+        encoded = pydantic_core.to_json(value, inf_nan_mode="constants", bytes_mode="base64")
     except ValueError as error:
         if "depth exceeded" in str(error):
             raise _too_deep(subject) from None
@@ -42,7 +50,7 @@ def check_json(encoded: bytes, subject: str) -> bytes:
         encoded.count(b"[") + encoded.count(b"{") > MAX_DEPTH
     )
     may_hold_nan = encoded.find(b"NaN") >= 0 or encoded.find(b"Infinity") >= 0
-    if may_be_deep or may_hold_nan:
+    if may_be_deep or may_hold_nan or (len(encoded) > 4300 and _OVERLONG_NUMBER.search(encoded)):
         try:
             value = pydantic_core.from_json(encoded)
         except ValueError as error:
@@ -78,7 +86,7 @@ def _check_numbers(value: Any, place: str) -> None:
         raise InvalidInput(f"{place} is NaN or infinite, which JSON cannot hold")
     if isinstance(value, dict):
         for name, child in value.items():
-            _check_numbers(child, f"{place}.{name}")
+            _check_numbers(child, f"{place}.{shorten(name, 60)}")
     elif isinstance(value, list):
         for index, child in enumerate(value):
             _check_numbers(child, f"{place}[{index}]")

@@ -5,11 +5,10 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from workqueue.validation import AsNumber, InputModel, matching
+from workqueue.validation import AsNumber, InputModel, any_case, matching
 
-_RATE = re.compile(
-    r" *([1-9][0-9]{0,5}) */ *(s|sec|second|m|min|minute|h|hr|hour) *", re.IGNORECASE | re.ASCII
-)
+_UNITS = ("s", "sec", "second", "m", "min", "minute", "h", "hr", "hour")
+_RATE = re.compile(f" *([1-9][0-9]{{0,5}}) */ *({any_case(_UNITS)}) *")
 _WINDOW_SECONDS = {"s": 1, "m": 60, "h": 3600}
 
 Rate = Annotated[

@@ -1,5 +1,6 @@
 """Settings: defaults, then workqueue.yaml, .env, the environment, and arguments or flags."""
 
+import io
 import os
 import re
 from collections.abc import Mapping
@@ -8,6 +9,7 @@ from typing import Annotated, Any
 
 import yaml
 from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -28,7 +30,12 @@ ENV_FILE = Path(".env")
 DEFAULT_WEIGHTS = {"critical": 10, "high": 5, "default": 3, "low": 1}
 DAY = 24 * 3600
 
+_FIRST_WORD = re.compile(r"\s*(?:(?:EXPORT|SET)\s+)?(\w+)")
+_SECRETS = ("redis_url", "api_token")
 _UNPREFIXED = ("redis_url", "port_producer", "port_worker")
+_HOST = re.compile(
+    r"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*(%\w+)?", re.ASCII
+)
 
 
 def _none_if_off(value: Any) -> Any:
@@ -47,13 +54,14 @@ def _as_weights(value: Any) -> Any:
     }
 
 
-def _as_secret_text(value: Any) -> Any:
-    return value if isinstance(value, SecretStr) else str(value).strip()
+def _fits_a_header(token: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[ -~]+", token.get_secret_value()):
+        raise ValueError("must be printable ASCII, since it travels in a header")
+    return token
 
 
 Port = Annotated[int, Field(ge=1, le=65535), AsNumber]
 Count = Annotated[int, Field(ge=1, le=10_000), AsNumber]
-Secret = Annotated[SecretStr, BeforeValidator(_as_secret_text)]
 Weights = Annotated[
     dict[QueueName, Count], Field(min_length=1, max_length=200), BeforeValidator(_as_weights)
 ]
@@ -63,22 +71,27 @@ Namespace = Annotated[
         matching(re.compile(r"[\w.:-]{1,100}", re.ASCII).fullmatch, "must be letters, digits, _.:-")
     ),
 ]
+Host = Annotated[
+    str,
+    AfterValidator(lambda host: host.removeprefix("[").removesuffix("]")),
+    AfterValidator(matching(_HOST.fullmatch, "must be an IP address or a host name, with no port")),
+]
 
 
 class Settings(InputModel):
     """docs/settings.md says what each one does."""
 
-    redis_url: Secret = SecretStr("redis://localhost:6379/0")
+    redis_url: SecretStr = SecretStr("redis://localhost:6379/0")
     redis_ca_file: FilePath | None = None
     redis_tls_verify: bool = True
     namespace: Namespace = "task_queue"
     replica_wait: Annotated[Seconds, Field(le=60)] = 2
     allow_eviction: bool = False
 
-    host: str = "127.0.0.1"
+    host: Host = "127.0.0.1"
     port_producer: Port = 8080
     port_worker: Annotated[Port | None, BeforeValidator(_none_if_off)] = 8081
-    api_token: Secret | None = None
+    api_token: Annotated[SecretStr, AfterValidator(_fits_a_header)] | None = None
     http_processes: Count = min(os.cpu_count() or 1, 4)
     read_only: bool = False
 
@@ -115,13 +128,19 @@ def load_settings(config: Path | None = None, **overrides: Any) -> Settings:
         ("the arguments", overrides),
     ):
         for field, value in values.items():
+            value = value.strip() if isinstance(value, str) else value
             if value is not None and value != "":
                 given[field] = value
                 origins[field] = source
 
     def name_with_origin(place: str) -> str:
-        field, dot, rest = place.partition(".")
-        return field and f"{variable_name(field)}{dot}{rest} (from {origins[field]})"
+        field, *rest = re.split(r"(?=[.[])", place.removesuffix(".[key]"), maxsplit=1)
+        return f"{variable_name(field)}{''.join(rest)} (from {origins[field]})"
+
+    for field, value in given.items():
+        # Such as two lines run together. Any later message would quote it, password and all.
+        if field not in _SECRETS and "://" in str(value):
+            raise SetupError(f"bad setting: {name_with_origin(field)} must not hold a URL")
 
     try:
         return Settings.model_validate(given)
@@ -131,14 +150,37 @@ def load_settings(config: Path | None = None, **overrides: Any) -> Settings:
 
 def read_env_file() -> Mapping[str, str | None]:
     try:
-        return dotenv_values(ENV_FILE, encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        raise SetupError(f"cannot read {ENV_FILE}, which must be UTF-8 text: {error}") from None
+        text = ENV_FILE.read_text(encoding="utf-8-sig")
+    except (FileNotFoundError, IsADirectoryError):  # a virtual environment is often called .env
+        return {}
+    except OSError as error:
+        raise SetupError(f"cannot read {ENV_FILE}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SetupError(f"cannot read {ENV_FILE}: save it as UTF-8") from None
+    _refuse_unreadable_settings(text)
+    return dotenv_values(stream=io.StringIO(text))
 
 
-def _from_variables(variables: Mapping[str, str | None]) -> dict[str, str]:
-    by_name = {name.upper(): (value or "").strip() for name, value in variables.items()}
-    return {field: by_name.get(variable_name(field), "") for field in Settings.model_fields}
+def _refuse_unreadable_settings(text: str) -> None:
+    """python-dotenv passes over a line that it cannot parse, which would leave the default."""
+    for line in parse_stream(io.StringIO(text)):
+        name = _FIRST_WORD.match(line.original.string.upper())
+        if line.error and name and is_setting(name[1]):
+            rule = f"must be like {name[1]}=value, with any quotes closed"
+            raise SetupError(f"bad setting: {name[1]} (from {ENV_FILE}) {rule}")
+
+
+def _from_variables(variables: Mapping[str, str | None]) -> dict[str, str | None]:
+    by_name = {name.upper(): value for name, value in variables.items()}
+    return {field: by_name.get(variable_name(field)) for field in Settings.model_fields}
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Values stay text, as in .env. YAML's own guesses make 0123 into 83, and `no` into false."""
+
+    def construct_scalar(self, node: Any) -> Any:
+        is_null = node.style is None and node.value in ("~", "null", "Null", "NULL")
+        return "" if is_null else node.value
 
 
 def _from_yaml(config: Path | None) -> dict[str, Any]:
@@ -146,15 +188,16 @@ def _from_yaml(config: Path | None) -> dict[str, Any]:
     if config is None and not path.exists():
         return {}
     try:
-        document = yaml.safe_load(path.read_bytes()) or {}
+        document = yaml.load(path.read_bytes(), _TextLoader) or {}
     except OSError as error:
         raise SetupError(f"cannot read {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         # The full message quotes the line, which may hold a password.
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise SetupError(f"{path} is not valid YAML{line}: {error.problem}") from None
+        problem = re.sub(r" '[^'<]{3,}'", "", error.problem or "")
+        raise SetupError(f"{path} is not valid YAML{line}: {problem}") from None
     except yaml.YAMLError:
-        raise SetupError(f"cannot read {path}, which must be UTF-8 text") from None
+        raise SetupError(f"cannot read {path}: save it as UTF-8") from None
     if not isinstance(document, dict):
         raise SetupError(f"{path} must hold `name: value` lines")
     try:
@@ -164,4 +207,6 @@ def _from_yaml(config: Path | None) -> dict[str, Any]:
 
 
 def _field_name(key: object) -> str:
-    return str(key).lower().replace("-", "_").removeprefix("workqueue_")
+    # What follows :// in a mistyped line may be a password.
+    name = str(key).partition("://")[0]
+    return name.lower().replace("-", "_").removeprefix("workqueue_")

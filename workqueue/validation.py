@@ -1,5 +1,6 @@
 """Reading input as people send it, and saying in one sentence what is wrong with it."""
 
+import re
 from collections.abc import Callable, Iterable
 from datetime import timedelta
 from difflib import get_close_matches
@@ -20,23 +21,40 @@ from workqueue.text import shorten
 
 MAX_SECONDS = 100 * 365 * 24 * 3600
 _MOST_PROBLEMS_NAMED = 3
+_NUMERAL = re.compile(r"[0-9]+(\.[0-9]+)?|-[0-9.]*[1-9][0-9.]*")
 _EXPECTED = {
     "dict_type": "must be a JSON object",
     "model_type": "must be a JSON object",
     "list_type": "must be a JSON array",
     "string_too_short": "must not be empty",
+    "string_unicode": "must be valid Unicode",
+    "int_parsing": "must be a whole number",
+    "int_from_float": "must be a whole number",
+    "int_type": "must be a whole number",
+    "bool_parsing": "must be true or false",
+    "bool_type": "must be true or false",
+    "path_not_file": "must be the path of a file",
+    "byte_size": "must be a size such as 128MiB",
+    "byte_size_unit": "must be a size such as 128MiB",
 }
 
 
 def _as_number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("must be a number, not true or false")
+    if isinstance(value, str) and not _NUMERAL.fullmatch(value.strip(" ")):
+        raise ValueError(f"must be a number in plain digits, not {shorten(value, 60)!r}")
     return value.total_seconds() if isinstance(value, timedelta) else value
 
 
 AsNumber = BeforeValidator(_as_number)
 Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS, allow_inf_nan=False), AsNumber]
 PositiveSeconds = Annotated[float, Field(gt=0, le=MAX_SECONDS, allow_inf_nan=False), AsNumber]
+
+
+def any_case(words: Iterable[str]) -> str:
+    """A pattern for one of the words. JSON Schema has no flag for ignoring letter case."""
+    return "|".join("".join(f"[{c.upper()}{c}]" for c in word) for word in words)
 
 
 def matching(is_valid: Callable[[str], object], rule: str) -> Callable[[str], str]:
@@ -108,7 +126,9 @@ def _explain_one(problem: ErrorDetails, rename: Callable[[str], str]) -> str:
         message = problem["msg"].removeprefix("Value error, ")
         separator = " " if message.startswith("must") else ": "
         return f"{place}{separator}{message}" if place else message
-    expected = _EXPECTED.get(kind) or problem["msg"].replace("Input should", "must", 1)
+    if kind == "too_long":
+        return f"{place} must have at most {problem['ctx']['max_length']:,} items"
+    expected = _EXPECTED.get(kind) or re.sub(r"^(Input|String) should", "must", problem["msg"])
     if not expected.startswith("must"):
         return f"{place}: {expected}"
     is_small = isinstance(given, str | float) or (isinstance(given, int) and abs(given) < 2**64)

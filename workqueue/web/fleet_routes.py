@@ -11,7 +11,7 @@ from workqueue.web.routing import Route, Routes, Service, read_body
 routes = Routes()
 
 _SCHEDULE = "/api/v1/schedules/<name>"
-_LIMIT = "/api/v1/limits/<path:type>"
+_LIMIT = "/api/v1/limits/<text:type>"
 
 
 class Queues(View):

@@ -3,20 +3,26 @@
 import re
 from collections.abc import Iterable
 from http import HTTPStatus
-from typing import Any
 
 from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
 from workqueue import __version__
 from workqueue.app import WorkQueue
+from workqueue.task import NAME_SCHEMA, TYPE_SCHEMA
+from workqueue.web.input_schemas import AcceptedInput, Schema, query_schemas
 from workqueue.web.replies import Error
 from workqueue.web.routing import Route, Routes, ViewFunction
 
 _PATH_VALUE = re.compile(r"<(?:\w+:)?(\w+)>")
 _SCHEMAS = "#/components/schemas/"
-
-Schema = dict[str, Any]
+_PATH_SCHEMAS = {"id": NAME_SCHEMA, "name": NAME_SCHEMA, "type": TYPE_SCHEMA}
+_IDEMPOTENCY_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "Sending the same key again returns what the first request queued.",
+    "schema": {"type": "string", "pattern": "^[\\t -~]*[!#-~][\\t -~]*$"},
+}
 
 
 def openapi_document(app: WorkQueue, route_sets: Iterable[Routes]) -> Schema:
@@ -25,7 +31,9 @@ def openapi_document(app: WorkQueue, route_sets: Iterable[Routes]) -> Schema:
     for route, _ in views:
         models += [(model, "serialization") for model in route.replies.values() if model]
         models += [(route.body, "validation")] if route.body else []
-    _, definitions = models_json_schema(models, ref_template=_SCHEMAS + "{model}")
+    _, definitions = models_json_schema(
+        models, ref_template=_SCHEMAS + "{model}", schema_generator=AcceptedInput
+    )
     schemas = definitions["$defs"]
     _add_payload_schemas(app, schemas)
 
@@ -55,16 +63,16 @@ def _operation(route: Route, view: ViewFunction) -> Schema:
     errors = (*route.errors, route.without_redis, *(() if route.is_public else (401, 403)))
     replies = {**route.replies, **dict.fromkeys(errors, Error)}
     parameters = [
-        {"name": name, "in": "path", "required": True, "schema": {"type": "string", "minLength": 1}}
+        {"name": name, "in": "path", "required": True, "schema": _PATH_SCHEMAS[name]}
         for name in _PATH_VALUE.findall(route.path)
     ]
-    query = route.query.model_json_schema()["properties"] if route.query else {}
+    query = query_schemas(route.query) if route.query else {}
     parameters += [
-        {"name": name, "in": "query", "schema": _without_null(schema)}
+        {"name": name, "in": "query", "allowEmptyValue": True, "schema": schema}
         for name, schema in query.items()
     ]
     if route.method == "POST" and route.body:
-        parameters.append({"name": "Idempotency-Key", "in": "header", "schema": {"type": "string"}})
+        parameters.append(_IDEMPOTENCY_KEY)
     operation: Schema = {
         "operationId": view.__name__,
         "summary": view.__doc__,
@@ -81,11 +89,11 @@ def _operation(route: Route, view: ViewFunction) -> Schema:
     return operation
 
 
-def _without_null(schema: Schema) -> Schema:
-    """A query leaves a value out; it cannot say null."""
-    if "anyOf" not in schema:
-        return schema
-    return {**schema["anyOf"][0], "description": schema.get("description", "")}
+def _payload_rule(reference: str, is_required: bool) -> Schema:
+    payload = {"$ref": reference}
+    if is_required:
+        return {"properties": {"payload": payload}, "required": ["payload"]}
+    return {"properties": {"payload": {"anyOf": [payload, {"type": "null"}]}}}
 
 
 def _add_payload_schemas(app: WorkQueue, schemas: Schema) -> None:
@@ -93,6 +101,8 @@ def _add_payload_schemas(app: WorkQueue, schemas: Schema) -> None:
     for task_type, handler in app.registry.handlers.items():
         if handler.arguments:
             name = "Payload." + re.sub(r"[^\w.-]", "_", task_type, flags=re.ASCII)
+            while name in schemas:  # types that differ only in characters that a name cannot hold
+                name += "_"
             schema = handler.arguments.adapter.json_schema(
                 ref_template=f"{_SCHEMAS}{name}.{{model}}"
             )
@@ -101,10 +111,7 @@ def _add_payload_schemas(app: WorkQueue, schemas: Schema) -> None:
             rules.append(
                 {
                     "if": {"properties": {"type": {"const": task_type}}},
-                    "then": {
-                        "properties": {"payload": {"$ref": _SCHEMAS + name}},
-                        "required": ["payload"] if schema.get("required") else [],
-                    },
+                    "then": _payload_rule(_SCHEMAS + name, bool(schema.get("required"))),
                 }
             )
     if rules:

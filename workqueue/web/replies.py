@@ -3,12 +3,15 @@
 from typing import Any
 
 import pydantic_core
-from flask import Response
+from flask import Response, request
+from pydantic import Field
 from werkzeug.exceptions import HTTPException
 
 from workqueue import errors
+from workqueue.text import shorten
 from workqueue.views import View
 
+_LONGEST_ERROR = 4000
 _STATUSES: tuple[tuple[type[errors.WorkQueueError], int], ...] = (
     (errors.TooLarge, 413),
     (errors.InvalidInput, 400),
@@ -20,7 +23,7 @@ _STATUSES: tuple[tuple[type[errors.WorkQueueError], int], ...] = (
 class Error(View):
     error: str
     code: str
-    ids: list[str] | None = None
+    ids: list[str] | None = Field(None, description="Tasks that may exist despite the error.")
 
 
 def json_reply(content: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
@@ -33,7 +36,7 @@ def status_of(error: errors.WorkQueueError, *, without_redis: int = 503) -> int:
 
 
 def error_reply(error: errors.WorkQueueError, *, without_redis: int = 503) -> Response:
-    content: dict[str, Any] = {"error": str(error), "code": error.code}
+    content: dict[str, Any] = {"error": shorten(str(error), _LONGEST_ERROR), "code": error.code}
     if isinstance(error, errors.RedisUnavailable) and error.ids:
         content["ids"] = error.ids
     return json_reply(content, status_of(error, without_redis=without_redis))
@@ -44,4 +47,7 @@ def http_error_reply(error: HTTPException) -> Response:
     if error.code == 401:
         headers["WWW-Authenticate"] = "Bearer"
     code = error.name.lower().replace(" ", "_")
-    return json_reply({"error": error.description, "code": code}, error.code or 500, headers)
+    cause = error.description
+    if error is request.routing_exception:
+        cause = f"there is no route {request.method} {shorten(request.path, 200)}"
+    return json_reply({"error": cause, "code": code}, error.code or 500, headers)

@@ -1,6 +1,5 @@
 """Routes are declared once, for Flask and for the OpenAPI document."""
 
-import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
@@ -8,6 +7,7 @@ from typing import Any, Literal, TypeVar
 from flask import Flask, Response, request
 from pydantic import BaseModel
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+from werkzeug.routing import BaseConverter
 
 from workqueue.admin import Admin
 from workqueue.app import WorkQueue
@@ -21,8 +21,12 @@ CheckTask = Callable[[str, dict[str, Any]], object]
 Model = TypeVar("Model", bound=InputModel)
 ViewFunction = Callable[..., Response]
 
-# For each server process. The rest of its threads are always free for enqueues.
-MOST_WAITERS = 32
+
+class _AnyText(BaseConverter):
+    """A task's type may hold anything, slashes and line breaks included."""
+
+    regex = "(?s:.+)"
+    part_isolating = False
 
 
 class Service:
@@ -32,7 +36,6 @@ class Service:
         self.app = app
         self.settings = app.settings
         self.admin: Admin = app.admin
-        self.waiters = threading.BoundedSemaphore(MOST_WAITERS)
         self._check_task = check_task
 
     def check(self, task_type: str, payload: dict[str, Any]) -> None:
@@ -79,6 +82,8 @@ def read_body(most_bytes: int = MAX_BYTES) -> dict[str, Any]:
         body = None
     if body is None or len(body) > most_bytes:
         raise TooLarge(f"the body is over the limit of {most_bytes // MIB} MiB")
+    if len(body) < (request.content_length or 0):
+        raise InvalidInput("the body is shorter than its Content-Length")
     fields = read_json(body)
     if not isinstance(fields, dict):
         raise InvalidInput("the body must be a JSON object")
@@ -86,12 +91,19 @@ def read_body(most_bytes: int = MAX_BYTES) -> dict[str, Any]:
 
 
 def read_query(model: type[Model]) -> Model:
+    """An empty value is one left out, as in a form."""
+    for name, values in request.args.lists():
+        if len(values) > 1:
+            raise InvalidInput(f"{name} is given more than once in the query")
     return model.parse({name: value for name, value in request.args.items() if value})
 
 
 def make_flask(service: Service, *route_sets: Routes) -> Flask:
     flask = Flask("workqueue.web", static_folder=None)
     flask.url_map.merge_slashes = False
+    flask.url_map.converters["text"] = _AnyText
+    # Flask would answer OPTIONS itself, to anyone.
+    flask.config["PROVIDE_AUTOMATIC_OPTIONS"] = False
     flask.register_error_handler(HTTPException, http_error_reply)
     for routes in route_sets:
         for route, view in routes.views:

@@ -1,6 +1,8 @@
 """Serving the producer with Granian."""
 
 import logging
+import signal
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -17,7 +19,7 @@ from workqueue.errors import RedisUnavailable, WorkQueueError
 from workqueue.outage import OutageLog
 from workqueue.processes import die_with_parent
 from workqueue.web.ports import listen, url_of
-from workqueue.web.routing import MOST_WAITERS
+from workqueue.web.waiting import MOST_WAITERS, release_waiters
 
 logger = logging.getLogger("workqueue")
 
@@ -29,7 +31,23 @@ _LOOKS_PER_SAMPLE = 20
 
 def _load_in_child(load_flask: Callable[[], Flask]) -> Flask:
     die_with_parent()
-    return load_flask()
+    flask = load_flask()
+    _release_waiters_on_stop()
+    return flask
+
+
+def _release_waiters_on_stop() -> None:
+    """Granian owns the signal handlers, but Python also writes each signal to this socket."""
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    signal.set_wakeup_fd(writer.detach())
+
+    def watch() -> None:
+        while reader.recv(1)[0] not in (signal.SIGINT, signal.SIGTERM):
+            pass
+        release_waiters()
+
+    threading.Thread(target=watch, name="stop-watch", daemon=True).start()
 
 
 def _watch_redis(app: WorkQueue) -> None:

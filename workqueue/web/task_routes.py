@@ -1,5 +1,7 @@
 """Enqueueing, looking up and steering tasks."""
 
+from typing import Annotated
+
 from flask import Response, request
 from pydantic import Field
 
@@ -9,10 +11,11 @@ from workqueue.store.drafts import MAX_BATCH_BYTES, digest
 from workqueue.store.wire import NewTask
 from workqueue.task import ENDED_STATES, NAME_PATTERN, TaskBatch, TaskSpec
 from workqueue.tracing import valid_traceparent
-from workqueue.validation import InputModel
+from workqueue.validation import AsNumber, InputModel
 from workqueue.views import TaskInfo, TaskPage, View
 from workqueue.web.replies import json_reply
 from workqueue.web.routing import Route, Routes, Service, read_body, read_query
+from workqueue.web.waiting import wait_for_task
 
 routes = Routes()
 
@@ -28,14 +31,20 @@ class TaskIds(View):
 
 
 class WaitQuery(InputModel):
-    wait: float = Field(0, ge=0, le=30, description="Seconds to wait for the task to end.")
+    wait: Annotated[float, Field(ge=0, le=30), AsNumber] = Field(
+        0, description="Seconds to wait for the task to end."
+    )
     progress: bool = Field(False, description="Stop waiting when it reports progress, too.")
 
 
 def _idempotency_key() -> str | None:
-    key = request.environ.get("HTTP_IDEMPOTENCY_KEY", "").strip().strip('"')
-    if not key:
+    header: str | None = request.environ.get("HTTP_IDEMPOTENCY_KEY")
+    if header is None:
         return None
+    # Granian hands over a header that is not ASCII as an empty one.
+    key = header.strip(' \t"')
+    if not key:
+        raise InvalidInput("the Idempotency-Key header must be ASCII text, and not empty")
     return key if NAME_PATTERN.fullmatch(key) else digest(key.encode())
 
 
@@ -75,20 +84,31 @@ def create_task(service: Service) -> Response:
     return json_reply(enqueued.first, 201 if enqueued.created else 200, location)
 
 
-@routes.add(Route("POST", "/api/v1/tasks/batch", {201: TaskIds}, _CREATE_ERRORS, body=TaskBatch))
+@routes.add(
+    Route(
+        "POST", "/api/v1/tasks/batch", {201: TaskIds, 200: TaskIds}, _CREATE_ERRORS, body=TaskBatch
+    )
+)
 def create_tasks(service: Service) -> Response:
-    """Enqueue up to 1,000 tasks, all or none."""
+    """Enqueue up to 1,000 tasks, all or none. 200 means that all of them existed already."""
     batch = TaskBatch.parse(read_body(MAX_BATCH_BYTES))
     key, trace = _idempotency_key(), _trace()
+    prefix = key and digest(key.encode())
     tasks: list[NewTask] = []
     for index, spec in enumerate(batch.tasks):
-        if key and spec.id is None:
-            spec.id = f"{digest(key.encode())}.{index}"
+        is_named_by_key = key is not None and spec.id is None
+        if is_named_by_key:
+            spec.id = f"{prefix}.{index}"
         try:
-            tasks.append(_draft(service, spec, trace))
+            draft, body = _draft(service, spec, trace)
         except InvalidInput as error:
             raise error.at(index) from None
-    return json_reply({"ids": service.app.store.tasks.enqueue(tasks, atomic=True).ids}, 201)
+        if is_named_by_key:
+            # So that the same key on a longer or shorter batch is a conflict too.
+            draft.fingerprint = digest(f"{draft.fingerprint} of {len(batch.tasks)}".encode())
+        tasks.append((draft, body))
+    enqueued = service.app.store.tasks.enqueue(tasks, atomic=True)
+    return json_reply({"ids": enqueued.ids}, 201 if enqueued.created or not tasks else 200)
 
 
 @routes.add(Route("GET", "/api/v1/tasks", {200: TaskPage}, (400,), query=TaskQuery))
@@ -101,13 +121,11 @@ def list_tasks(service: Service) -> Response:
 def get_task(service: Service, id: str) -> Response:
     """One task. With too many others waiting, the answer comes at once, with Retry-After."""
     query = read_query(WaitQuery)
-    if query.wait and service.waiters.acquire(blocking=False):
-        try:
-            return json_reply(service.admin.wait(id, query.wait, progress=query.progress))
-        finally:
-            service.waiters.release()
+    has_waited = not query.wait or wait_for_task(
+        service.admin, id, query.wait, progress=query.progress
+    )
     task = service.admin.get(id)
-    was_turned_away = query.wait and task.state not in ENDED_STATES
+    was_turned_away = not has_waited and task.state not in ENDED_STATES
     return json_reply(task, headers={"Retry-After": "1"} if was_turned_away else None)
 
 

@@ -1,0 +1,29 @@
+"""Lets pass only the refusals that workqueue/web/input_schemas.py says JSON Schema cannot state."""
+
+import re
+
+import schemathesis
+from schemathesis.openapi.checks import RejectedPositiveData
+
+BEYOND_JSON_SCHEMA = re.compile(
+    "which is unknown or no longer kept"
+    "|depends_on forms a cycle"
+    "|id and the Idempotency-Key header differ"
+    "|is not a cron expression"
+    "|tz must be a time zone"
+    "|cursor must be the `next`"
+)
+
+
+@schemathesis.hook
+def filter_failure(context, failure, case, response):
+    is_refusal = isinstance(failure, RejectedPositiveData)
+    return not (is_refusal and BEYOND_JSON_SCHEMA.search(response.text))
+
+
+@schemathesis.hook
+def before_call(context, case, kwargs):
+    """A valid long poll on a task that no worker runs would take up to 30 s."""
+    wait = (case.query or {}).get("wait")
+    if type(wait) in (int, float, str) and re.fullmatch(r"[12]?\d(\.\d+)?|30(\.0+)?", str(wait)):
+        case.query["wait"] = min(float(wait), 0.01)

@@ -1,0 +1,30 @@
+"""Long polls: each holds a server thread, so they get a share of them, and end at a stop."""
+
+import threading
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import Any
+
+from workqueue.admin import Admin
+
+# For each server process. The rest of its threads are always free for enqueues.
+MOST_WAITERS = 32
+
+_places = threading.BoundedSemaphore(MOST_WAITERS)
+_stopping: Future[Any] = Future()
+
+
+def release_waiters() -> None:
+    _stopping.set_result(None)
+
+
+def wait_for_task(admin: Admin, task_id: str, seconds: float, *, progress: bool) -> bool:
+    """Returns False if it could not wait for as long as it was asked to."""
+    if not _places.acquire(blocking=False):
+        return False
+    try:
+        news = admin.watch(task_id, progress=progress)
+        wait([news, _stopping], seconds, FIRST_COMPLETED)
+        news.cancel()
+    finally:
+        _places.release()
+    return not _stopping.done()
