@@ -79,7 +79,7 @@ def test_the_banner_names_only_the_queues_that_no_worker_serves(client, project,
     assert "no live worker" not in words(client.get("/")), project.outputs()
 
     wq.enqueue_many([{"type": "greet", "queue": "video"}] * 2)
-    assert "2 tasks are waiting with no live worker on video." in words(client.get("/"))
+    assert "2 tasks are waiting with no live worker on the queue video." in words(client.get("/"))
 
 
 def test_the_charts_count_what_happened_in_the_last_hour_and_day(client, project, wq):

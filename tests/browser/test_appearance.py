@@ -53,7 +53,13 @@ def test_markup_in_every_field_of_a_task_is_shown_as_text(project, server, wq, v
     eventually(lambda: project.count("failed") == 2)
     page = visit(project.producer())
 
-    def shows_it_as_text(where="main"):
+    def submit_it(path, field, button):
+        page.goto(path)
+        for label in ("Type", field):
+            page.get_by_label(label).fill(MARKUP)
+        page.get_by_role("button", name=button).click()
+
+    def shows_it_as_text(where):
         expect(page.locator(where)).to_contain_text(MARKUP)
         expect(page.locator(".made")).to_have_count(0)
 
@@ -67,20 +73,14 @@ def test_markup_in_every_field_of_a_task_is_shown_as_text(project, server, wq, v
     page.goto("/ui/tasks/hang")
     shows_it_as_text("#progress")
 
-    page.goto("/ui/tasks")
-    page.get_by_label("Type").fill(MARKUP)
-    page.get_by_label("Search").fill(MARKUP)
-    page.get_by_role("button", name="Filter").click()
+    submit_it("/ui/tasks", "Search", button="Filter")
     expect(page.locator("#reach")).to_contain_text("3 on this page match")
     wq.enqueue(MARKUP, {"text": MARKUP, "then": "fail"}, id="by-refresh")
     shows_it_as_text("#task-by-refresh")
     page.get_by_role("link", name="Delete all").click()
     shows_it_as_text(".dialog")
 
-    page.goto("/ui/enqueue")
-    page.get_by_label("Type").fill(MARKUP)
-    page.get_by_label("Payload").fill(MARKUP)
-    page.get_by_role("button", name="Enqueue").click()
+    submit_it("/ui/enqueue", "Payload", button="Enqueue")
     expect(page.get_by_role("alert")).to_contain_text("payload is not valid JSON")
     expect(page.get_by_label("Payload")).to_have_value(MARKUP)
     expect(page.locator(".made")).to_have_count(0)

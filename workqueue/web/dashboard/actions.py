@@ -61,8 +61,8 @@ def ask_about_matching(verb: Verb) -> Response:
 @pages.post(_MATCHING)
 def apply_to_matching(verb: Verb) -> Response:
     # A filter that was passed over would widen the action, so here an unknown name is an error.
-    wanted = TaskFilter.parse(filled_in(request.values, request.values.keys() - {"back"}))
-    count = service().admin.apply_to_matching(verb, **as_query(wanted))
+    wanted = TaskFilter.parse(filled_in(request.values, set(request.values) - {"back"}))
+    count = service().admin.apply_to_matching(verb, **wanted.model_dump())
     return go_to(way_back(), _report(verb, count))
 
 
