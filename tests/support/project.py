@@ -22,7 +22,7 @@ ROOT = Path(__file__).parent.parent.parent
 class Program:
     """A real process, with stdout and stderr in one file."""
 
-    def __init__(self, command, folder, env, output_path, port=None):
+    def __init__(self, command, folder, env, output_path, port):
         self.port = port
         self.url = f"http://127.0.0.1:{port}"
         self._output_path = output_path
@@ -113,7 +113,7 @@ class Project:
         merged = {**os.environ, "PYTHONPATH": str(ROOT), **self.env, **variables}
         return {name: str(value) for name, value in merged.items() if value is not None}
 
-    def start(self, *arguments, port=None, **variables):
+    def start(self, *arguments, port=0, **variables):
         """Start Python with these arguments. Keywords are environment variables."""
         output = self.folder.parent / f"program-{len(self._programs)}.out"
         command = [sys.executable, *map(str, arguments)]

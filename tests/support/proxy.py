@@ -46,10 +46,11 @@ class Proxy:
                 except OSError:
                     client.close()
                     continue
+                for end in (client, server):
+                    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 self._pairs.append((client, server))
                 last_request = [b""]
                 for ends in ((client, server, False), (server, client, True)):
-                    ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     threading.Thread(
                         target=self._pump, args=(*ends, last_request), daemon=True
                     ).start()

@@ -31,6 +31,11 @@ _LISTING_ORDER: tuple[State, ...] = (
 )
 
 
+_Place = Annotated[
+    str, msgspec.Meta(pattern=r"^(-?[0-9]{1,18} [0-9]{1,18}|([0-9]{1,18} )?[!-~]{1,128})\Z")
+]
+
+
 class TaskFilter(InputModel):
     state: Annotated[State, BeforeValidator(lambda text: str(text).lower())] | None = None
     queue: QueueName | None = None
@@ -51,7 +56,6 @@ class _Section(NamedTuple):
 
     rank: int
     queue: str = ""
-    is_list: bool = False
 
     @property
     def state(self) -> State:
@@ -68,15 +72,12 @@ def _sections(store: Store, wanted: TaskFilter, states: Sequence[State]) -> Iter
             continue
         for queue in store.tasks.queues_with_pending():
             if wanted.queue in (None, queue):
-                yield from (_Section(rank, queue), _Section(rank, queue, is_list=True))
+                yield _Section(rank, queue)
 
 
 def _scan(store: Store, section: _Section, wanted: TaskFilter, **step: Any) -> Scan:
-    name: str = section.state
-    if name == "pending":
-        name = "listed" if section.is_list else "parked"
     return store.tasks.scan(
-        name,
+        section.state,
         queue=section.queue or wanted.queue,
         task_type=wanted.type,
         group=wanted.group,
@@ -100,7 +101,7 @@ def _read_cursor(cursor: str | None) -> tuple[_Section, str | None]:
         return _Section(0), None
     try:
         decoded = base64.urlsafe_b64decode(cursor + "==")
-        return msgspec.json.decode(decoded, type=tuple[_Section, str | None])
+        return msgspec.json.decode(decoded, type=tuple[_Section, _Place | None])
     except ValueError:
         raise InvalidInput("cursor must be the `next` of an earlier page") from None
 

@@ -12,6 +12,7 @@ from workqueue.store.describing import decode_failed_attempts, describe_tasks, m
 from workqueue.store.drafts import in_steps, parents_first
 from workqueue.store.link import Link
 from workqueue.store.wire import (
+    Draft,
     NewTask,
     Refusal,
     TaskRecord,
@@ -49,12 +50,20 @@ class _Existing(Wire):
 class _Tasks(Wire):
     refusal: Refusal | None = None
     existing: list[_Existing] = []
+    is_unusual: bool = False
     has_chores: bool = False
     reached: int = 0
     tasks: list[TaskRecord] = []
 
 
 _decode_tasks = msgspec.json.Decoder(_Tasks).decode
+_UNUSUAL = _Tasks(is_unusual=True)
+_NO_BLOBS: list[bytes] = []
+
+
+def _has_options(draft: Draft) -> bool:
+    has_time = draft.delay is not None or draft.run_at is not None
+    return has_time or bool(draft.fingerprint or draft.unique or draft.depends_on)
 
 
 def refusal_error(refusal: Refusal, task_id: str, place: str = "") -> Exception:
@@ -106,19 +115,16 @@ class TaskStore:
     ) -> Enqueued:
         drafts, bodies = zip(*tasks, strict=True)
         ids = [draft.id for draft in drafts]
-        request: dict[str, Any] = {"drafts": drafts}
-        if describe:
-            request["describe"] = MAX_PARENTS
-        is_plain = not (describe or any(draft.depends_on for draft in drafts))
-        script = "enqueue" if is_plain else "enqueue_and_describe"
-        try:
-            fields, blobs = self._link.run(script, request, bodies, replicate=True)
-        except RedisUnavailable as error:
-            if error.may_have_run or isinstance(error, NotReplicated):
-                subject = f"task {ids[0]}" if len(ids) == 1 else "the tasks"
-                error.args, error.ids = (f"{error}; {subject} may exist all the same",), ids
-            raise
-        reply = _decode_tasks(fields)
+        reply, blobs = _UNUSUAL, _NO_BLOBS
+        if not (describe or any(map(_has_options, drafts))):
+            reply, _ = self._send("enqueue_plain", {"drafts": drafts}, bodies, ids)
+        if reply.is_unusual:
+            request = without_none(
+                drafts=drafts,
+                has_links=any(draft.depends_on for draft in drafts),
+                describe=MAX_PARENTS if describe else None,
+            )
+            reply, blobs = self._send("enqueue", request, bodies, ids)
         if reply.refusal:
             index = reply.refusal.index
             place = f"tasks[{positions[index]}]: " if positions else ""
@@ -133,7 +139,19 @@ class TaskStore:
             if drafts[existing.index].fingerprint or existing.id != ids[existing.index]:
                 created -= 1
             ids[existing.index] = existing.id
-        return Enqueued(ids, created, *describe_tasks(reply.tasks, blobs))
+        return Enqueued(ids, created, describe_tasks(reply.tasks, blobs)[0] if describe else None)
+
+    def _send(
+        self, script: str, request: object, bodies: Sequence[bytes], ids: list[str]
+    ) -> tuple[_Tasks, list[bytes]]:
+        try:
+            fields, blobs = self._link.run(script, request, bodies, replicate=True)
+        except RedisUnavailable as error:
+            if error.may_have_run or isinstance(error, NotReplicated):
+                subject = f"task {ids[0]}" if len(ids) == 1 else "the tasks"
+                error.args, error.ids = (f"{error}; {subject} may exist all the same",), ids
+            raise
+        return _decode_tasks(fields), blobs
 
     def describe(self, ids: Sequence[str], *, links: int) -> list[TaskInfo]:
         """The tasks that exist among `ids`, naming up to `links` parents of each."""

@@ -1,5 +1,6 @@
 """Ended attempts, on their way to logs.txt, the meter and then Redis."""
 
+import logging
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -9,16 +10,27 @@ from operator import attrgetter
 from workqueue.context import Attempt, Failure
 from workqueue.meter import Meter
 from workqueue.store.wire import Completion, Report
+from workqueue.text import one_line
 from workqueue.worker.errands import Errands
 from workqueue.worker.failures import failure_report
 from workqueue.worker.runtime import Runtime
 from workqueue.worker.task_log import TaskLog, log_line
+
+logger = logging.getLogger("workqueue.task")
 
 _MOST_PER_PARCEL = 1000
 _MOST_BYTES_PER_PARCEL = 4 * 1024 * 1024
 _LARGE_RESULT = _MOST_BYTES_PER_PARCEL // _MOST_PER_PARCEL
 
 _token_of = attrgetter("batch.token")
+
+
+def _tell_verbosely(attempt: Attempt) -> None:
+    entry, outcome = attempt.entry, "failed" if attempt.failure else "completed"
+    milliseconds = (attempt.ended - attempt.started) * 1000
+    logger.debug(
+        "Task %s (%s) %s in %.1f ms", entry.id, one_line(entry.type), outcome, milliseconds
+    )
 
 
 class Parcel:
@@ -62,6 +74,9 @@ class Outbox:
         if self._log.is_on:
             self._log.write([log_line(attempt) for attempt in attempts])
         self._count(attempts)
+        if logger.isEnabledFor(logging.DEBUG):
+            for attempt in attempts:
+                _tell_verbosely(attempt)
         for token, same_claim in groupby(attempts, _token_of):
             completed = []
             for attempt in same_claim:

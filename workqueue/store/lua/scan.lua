@@ -1,4 +1,4 @@
--- Finds tasks in one section: a state's index, `active`, or a queue's `parked` or `listed` tasks.
+-- Finds tasks in one section: a state, or for `pending` a state and a queue.
 -- Takes: section, limit, most (to look at), and maybe queue, type, group, needles, after (the
 -- place that the last step returned), newest_first and ended_by.
 -- Returns: ids, bytes, scanned, and place unless the section has been read to its end.
@@ -29,16 +29,31 @@ local function consider(task, task_place)
   return is_cut_short
 end
 
-local function scan_list()
+-- Claims move tasks from the list to lanes, so the place has both a position in the list and the
+-- latest stamp seen, and each step first catches up with what has been parked since.
+local function scan_pending()
   local taken = tonumber(call('HGET', key.meta, 'taken:' .. input.queue) or 0)
-  local from = place and math.max((tonumber(place) or 0) - taken + 1, 0) or 0
-  local length = call('LLEN', queue_key(input.queue))
-  if from >= length then return end
-  walk_entries(input.queue, from, input.most, function(kind, id, _, position)
-    local may_match = type(kind) == 'string' and (not input.type or kind == input.type)
-    return consider(may_match and load_task(id), digits(taken + position))
+  local position, stamp = match(place or '', '^(%-?%d+) (%d+)$')
+  local from = position and math.max(position - taken, 0) or 0
+  stamp = stamp or '0'
+
+  repeat
+    local ids = call('ZRANGEBYSCORE', family.parked .. input.queue, '(' .. stamp, 'inf', 'LIMIT', 0, 100)
+    for _, task in ipairs(load_indexed(family.parked .. input.queue, ids)) do
+      stamp = task.stamp
+      if consider(task, digits(taken + from) .. ' ' .. stamp) then return end
+    end
+  until #ids < 100
+
+  local reached = from
+  walk_entries(input.queue, from, input.most, function(kind, id, entry, at)
+    local is_task = type(kind) == 'string'
+    if is_task then stamp = digits(math.max(stamp, (select(2, match(entry, STAMPED))))) end
+    reached = at + 1
+    local may_match = is_task and (not input.type or kind == input.type)
+    return consider(may_match and load_task(id), digits(taken + reached) .. ' ' .. stamp)
   end)
-  is_cut_short = from + scanned < length
+  is_cut_short = reached < call('LLEN', queue_key(input.queue))
 end
 
 local function scan_active()
@@ -87,12 +102,10 @@ local function scan_index(index)
   end
 end
 
-if input.section == 'listed' then
-  scan_list()
+if input.section == 'pending' then
+  scan_pending()
 elseif input.section == 'active' then
   scan_active()
-elseif input.section == 'parked' then
-  scan_index(family.parked .. input.queue)
 else
   scan_index(input.group and family.group .. input.group or key[input.section])
 end

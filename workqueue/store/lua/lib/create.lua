@@ -91,14 +91,24 @@ local function new_task(draft)
     extra = NO_EXTRA, body = draft.body, position = draft.position, changed = false,
   }
   loaded[task.id] = task
+  touch(task)
   later('HSET', key.bodies, task.id, task.body)
+  return task
+end
+
+local function apply_options(task, draft)
   if draft.run_at or draft.delay then set_extra(task, 'due', draft.run_at or due_after(draft.delay)) end
   if draft.fingerprint then set_extra(task, 'fingerprint', draft.fingerprint) end
   if draft.unique then
     set_extra(task, 'unique', draft.unique)
     call('HSET', key.unique, draft.unique, task.id)
   end
-  return task
+end
+
+-- An enqueue's first write, which a full Redis refuses. It also gives WAIT something to wait for
+-- when a resend changes nothing else.
+local function write_unless_full()
+  call('HSET', key.meta, 'format', FORMAT)
 end
 
 -- The drafts must have passed check_drafts, and parents must come before their dependents.
@@ -111,6 +121,7 @@ local function create_tasks(drafts)
         later('SADD', key.queues, last_queue)
       end
       local task = new_task(draft)
+      apply_options(task, draft)
       if draft.depends_on then
         set_extra(task, 'parents', #draft.depends_on)
         later_for_each(draft.depends_on, 'RPUSH', family.parents .. task.id)

@@ -23,15 +23,6 @@ local function purge(task, fate)
   loaded[task.id] = false
 end
 
--- An index whose record has vanished would otherwise stand at its head for ever.
-local function load_indexed(index, ids)
-  local tasks = {}
-  for i, task in ipairs(load_tasks(ids)) do
-    if task then tasks[#tasks + 1] = task else call('ZREM', index, ids[i]) end
-  end
-  return tasks
-end
-
 local function oldest_crowds(states, most)
   local crowds = {}
   for _, state in ipairs(states) do

@@ -65,6 +65,15 @@ local function load_task(id)
   return loaded[id] or load_tasks({id})[1]
 end
 
+-- An index whose record has vanished would otherwise stand at its head for ever.
+local function load_indexed(index, ids)
+  local tasks = {}
+  for i, task in ipairs(load_tasks(ids)) do
+    if task then tasks[#tasks + 1] = task else call('ZREM', index, ids[i]) end
+  end
+  return tasks
+end
+
 -- Sorts ids, without loading them, into crowds that share a place: ids, state, queue, run and
 -- is_marked. The second result is the ids that have no place.
 local function crowds_of(ids)

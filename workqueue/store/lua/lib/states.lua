@@ -77,9 +77,8 @@ local function become_pending(task)
   if task.extra.due then set_extra(task, 'due', nil) end
 end
 
-local function push_back(task)
-  become_pending(task)
-  task.stamp = new_stamp()
+local function append_to_list(task)
+  task.state, task.stamp = 'pending', new_stamp()
   if task.position then
     call('LSET', queue_key(task.queue), task.position, entry_for(task))
     task.position, task.adopted = nil, true
@@ -87,6 +86,11 @@ local function push_back(task)
     later('RPUSH', queue_key(task.queue), entry_for(task))
   end
   queues_to_ring[task.queue] = true
+end
+
+local function push_back(task)
+  become_pending(task)
+  append_to_list(task)
 end
 
 -- The task must be in a lane already, or have been popped from its list.
