@@ -15,7 +15,7 @@ def free_ports():
 
 
 def post_the_suggested_task(dev):
-    _, url, _, body = shlex.split(re.search(f"{READY}.*", dev.says(READY).output)[0])
+    _, url, _, body = shlex.split(re.search(f"{READY}.*", dev.says(READY, timeout=90).output)[0])
     return dev.http.post(url, content=body)
 
 

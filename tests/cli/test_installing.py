@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from tests.cli.dev import free_ports, post_the_suggested_task, press_ctrl_c
 from tests.support.project import ROOT, Program
 from tests.support.servers import free_port
@@ -20,6 +22,7 @@ def uv(*arguments):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.timeout(400)  # it may have to download every dependency
 def test_the_wheel_runs_the_main_job_in_an_empty_folder(tmp_path):
     venv, folder = tmp_path / "venv", tmp_path / "empty"
     folder.mkdir()
