@@ -76,7 +76,7 @@ def test_yaml_values_are_not_guessed_at():
     assert (got.queues, got.log_file) == ({"no": 1, "7": 1}, None)
 
 
-@pytest.mark.parametrize("queues", ["High, mail:2,", "[high, 'mail:2']", "{high: 5, Mail: 2}"])
+@pytest.mark.parametrize("queues", ["High, mail:2,", "[high, 'mail:2']", "{high: , Mail: 2}"])
 def test_queues_may_be_text_a_list_or_a_mapping(queues):
     assert settings_from(YAML, f"queues: {queues}").queues == {"high": 5, "mail": 2}
 

@@ -14,7 +14,9 @@ MIB = 1024 * 1024
 MAX_BYTES = MIB
 MAX_DEPTH = 64
 # Python reads up to 4,300 digits. The parsers that read a stored task count the sign as one.
-_OVERLONG_NUMBER = re.compile(rb"-[0-9]{4300}")
+_MOST_DIGITS = 4300
+_OVERLONG_NUMBER = re.compile(rb"-[0-9]{%d}" % _MOST_DIGITS)
+_TOO_NEGATIVE = -(10 ** (_MOST_DIGITS - 1))
 
 
 def read_json(text: bytes | str, subject: str = "the body") -> Any:
@@ -49,8 +51,12 @@ def check_json(encoded: bytes, subject: str) -> bytes:
     may_be_deep = len(encoded) > MAX_DEPTH and (
         encoded.count(b"[") + encoded.count(b"{") > MAX_DEPTH
     )
-    may_hold_nan = encoded.find(b"NaN") >= 0 or encoded.find(b"Infinity") >= 0
-    if may_be_deep or may_hold_nan or (len(encoded) > 4300 and _OVERLONG_NUMBER.search(encoded)):
+    may_hold_bad_number = (
+        encoded.find(b"NaN") >= 0
+        or encoded.find(b"Infinity") >= 0
+        or (len(encoded) > _MOST_DIGITS and _OVERLONG_NUMBER.search(encoded))
+    )
+    if may_be_deep or may_hold_bad_number:
         try:
             value = pydantic_core.from_json(encoded)
         except ValueError as error:
@@ -58,7 +64,7 @@ def check_json(encoded: bytes, subject: str) -> bytes:
                 raise _too_deep(subject) from None
             raise InvalidInput(f"{subject} cannot be read back as JSON: {error}") from None
         _check_depth(value, subject)
-        if may_hold_nan:
+        if may_hold_bad_number:
             _check_numbers(value, subject)
     return encoded
 
@@ -84,6 +90,8 @@ def _check_depth(value: Any, subject: str) -> None:
 def _check_numbers(value: Any, place: str) -> None:
     if isinstance(value, float) and not math.isfinite(value):
         raise InvalidInput(f"{place} is NaN or infinite, which JSON cannot hold")
+    if isinstance(value, int) and value <= _TOO_NEGATIVE:
+        raise InvalidInput(f"{place} is a number with too many digits")
     if isinstance(value, dict):
         for name, child in value.items():
             _check_numbers(child, f"{place}.{shorten(name, 60)}")

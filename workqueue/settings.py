@@ -45,12 +45,14 @@ def _none_if_off(value: Any) -> Any:
 def _as_weights(value: Any) -> Any:
     if isinstance(value, str):
         value = value.split(",")
-    if not isinstance(value, list | tuple):
+    if isinstance(value, list | tuple):
+        pairs = (str(item).partition(":") for item in value if str(item).strip())
+        value = {name.strip(): weight.strip() for name, _, weight in pairs}
+    if not isinstance(value, dict):
         return value
-    pairs = (str(item).partition(":") for item in value if str(item).strip())
     return {
-        name.strip(): weight.strip() or DEFAULT_WEIGHTS.get(name.strip().lower(), 1)
-        for name, _, weight in pairs
+        name: DEFAULT_WEIGHTS.get(str(name).lower(), 1) if weight in ("", None) else weight
+        for name, weight in value.items()
     }
 
 

@@ -154,6 +154,10 @@ def test_one_bad_task_keeps_the_whole_batch_out(api, bad, status, cause):
     create(api, unique="k")
 
 
+def test_a_task_may_be_called_batch(api):
+    assert create(api, id="batch") == look_up(api, "batch")
+
+
 def test_a_batch_is_bounded_in_tasks_and_bytes(api):
     large = {"type": "job", "payload": {"a": "x" * 1_000_000}}
 

@@ -129,7 +129,7 @@ def test_a_bad_body_is_refused_with_its_cause(api, post, body, cause):
         ('"payload": {"a": "\\ud800"}', "payload cannot be written as JSON"),
         ('"payload": {"\\ud800": 1}', "payload"),
         ('"payload": {"a": ' + "9" * 5000 + "}", "a number with too many digits"),
-        ('"payload": {"a": -' + "9" * 4300 + "}", "number out of range"),
+        ('"payload": {"a": -' + "9" * 4300 + "}", "a number with too many digits"),
         ('"metadata": {"a": Infinity}', "metadata.a is NaN or infinite"),
         ('"delay": -1', "delay must be greater than or equal to 0"),
         ('"delay": "5s"', "delay must be a number"),
