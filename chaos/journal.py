@@ -1,6 +1,7 @@
 """What handlers say they did, in plain files that owe nothing to the engine or to Redis."""
 
 import itertools
+import multiprocessing
 import os
 import time
 from collections import defaultdict
@@ -47,8 +48,8 @@ def journaled() -> Iterator[str]:
     """Yields the run's name. A handler returns it, so a stored result shows whose it is."""
     began, task = time.monotonic(), current_task()
     name = f"{os.getpid()}.{next(_numbers)}"
-    # A worker leads its process group, which its child processes share.
-    run = Run(name, task.id, os.getpgrp(), task.attempt, task.retries, task.parents, began)
+    worker = os.getppid() if multiprocessing.parent_process() else os.getpid()
+    run = Run(name, task.id, worker, task.attempt, task.retries, task.parents, began)
     _append(run)
     try:
         yield name
