@@ -67,6 +67,21 @@ class TaskDecorator(Protocol):
     def __call__(self, function: Callable[P, R], /) -> TaskFunction[P, R, R]: ...
 
 
+def _name_of(function: Hook) -> str:
+    return getattr(function, "__name__", repr(function))
+
+
+def _taking(hook: Hook, *parameters: str) -> Hook:
+    """Refuse a hook now, rather than when it is first needed."""
+    try:
+        inspect.signature(hook, follow_wrapped=False).bind(*parameters)
+    except TypeError:
+        raise SetupError(f"the hook {_name_of(hook)} must take ({', '.join(parameters)})") from None
+    except ValueError:
+        pass  # Some built-in functions have no signature.
+    return hook
+
+
 class WorkQueue:
     """Settings come from the environment, or as arguments. They are read on first use."""
 
@@ -138,6 +153,8 @@ class WorkQueue:
         **registration: Unpack[Registration],
     ) -> TaskDecorator:
         """Register a function as a task, and enqueue it on a schedule."""
+        if callable(expression):
+            raise SetupError('cron needs a time, as in cron("0 9 * * *") or cron(every=30)')
 
         def declare(function: Any) -> Any:
             task = function
@@ -164,23 +181,27 @@ class WorkQueue:
 
     def on_start(self, hook: AnyHook) -> AnyHook:
         """Call `hook()` in each worker and child process before its first task."""
-        self.registry.on_start.append(hook)
+        self.registry.on_start.append(_taking(hook))
         return hook
 
     def on_stop(self, hook: AnyHook) -> AnyHook:
-        self.registry.on_stop.append(hook)
+        """Call `hook()` in each worker and child process that stops in good order."""
+        self.registry.on_stop.append(_taking(hook))
         return hook
 
     def on_failure(self, hook: AnyHook) -> AnyHook:
         """Call `hook(task, error)` when a task fails for good."""
-        self.registry.on_failure.append(hook)
+        self.registry.on_failure.append(_taking(hook, "task", "error"))
         return hook
 
     def middleware(self, around: AnyHook) -> AnyHook:
         """Wrap every attempt in `around(task)`, a generator that yields once."""
         if not (inspect.isgeneratorfunction(around) or inspect.isasyncgenfunction(around)):
-            raise SetupError(f"middleware {around.__name__} must yield, to let the task run")
-        self.registry.middleware.append(around)
+            raise SetupError(
+                f"middleware {_name_of(around)} must be a plain generator, "
+                "which yields to let the task run"
+            )
+        self.registry.middleware.append(_taking(around, "task"))
         return around
 
     def enqueue(
@@ -227,6 +248,8 @@ class WorkQueue:
     def _register(self, function: Hook, registration: Registration) -> TaskFunction[..., Any, Any]:
         if not callable(function):
             raise SetupError(f"task options go by name, as in task(name={function!r})")
+        if not inspect.isroutine(inspect.unwrap(function)):
+            raise SetupError(f"a task must be a function or a method, not {function!r}")
         name = registration.get("name") or function.__name__
         given: dict[str, Any] = {"retries": DEFAULT_RETRIES, "backoff": DEFAULT_BACKOFF}
         given.update(registration)

@@ -1,15 +1,17 @@
-"""A function's arguments as a JSON payload, checked and converted by its annotations."""
+"""A function's arguments and result as JSON, checked and converted by its annotations."""
 
 import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from types import NoneType, UnionType
-from typing import Any, NotRequired, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, NotRequired, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 from msgspec import Raw
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError, with_config
+from pydantic.fields import FieldInfo
+from pydantic_core import CoreConfig, SchemaSerializer
 from typing_extensions import TypedDict
 
 from workqueue.errors import InvalidInput, SetupError
@@ -17,17 +19,48 @@ from workqueue.jsontext import check_json, write_json
 from workqueue.validation import explain
 
 _KIND = inspect.Parameter
-_JSON_FORMS = ConfigDict(
-    ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants"
-)
-
-
+# NaN is written as it is, to be found and refused; pydantic's own way is to write null.
+_WRITING = CoreConfig(ser_json_bytes="base64", ser_json_inf_nan="constants")
 _PLAIN_JSON = (Any, NoneType, bool, int, float, str, list, dict, Union, UnionType)
 _decode = msgspec.json.Decoder().decode
+
+Adapter = TypeAdapter[dict[str, Any]]
 
 
 def _is_plain_json(hint: Any) -> bool:
     return (get_origin(hint) or hint) in _PLAIN_JSON and all(map(_is_plain_json, get_args(hint)))
+
+
+def _adapter_for(fields: dict[str, Any], other_fields: Any = None) -> Adapter:
+    """`other_fields` is the annotation for names that are not in `fields`, if they are allowed."""
+    extras = {"extra_items": other_fields} if other_fields else {}
+    payload_type = TypedDict("Payload", fields, **extras)  # type: ignore[misc]
+    config = ConfigDict(val_json_bytes="base64", ser_json_bytes="base64", validate_by_name=True)
+    config["extra"] = "allow" if other_fields else "forbid"
+    return TypeAdapter(with_config(config)(payload_type))
+
+
+def _has_one_way_alias(schema: Any) -> bool:
+    if isinstance(schema, dict):
+        alias = schema.get("serialization_alias")
+        if isinstance(alias, str) and alias != schema.get("validation_alias"):
+            return True
+        schema = list(schema.values())
+    return isinstance(schema, list | tuple) and any(map(_has_one_way_alias, schema))
+
+
+def _simplifier(adapter: Adapter) -> Callable[[Any], Any]:
+    """Gives dicts and lists that the adapter can read back.
+
+    Going straight to JSON would let a model write NaN as null, unnoticed.
+    """
+    return partial(
+        SchemaSerializer(adapter.core_schema, _WRITING).to_python,
+        mode="json",
+        by_alias=not _has_one_way_alias(adapter.core_schema),
+        round_trip=True,
+        warnings=False,
+    )
 
 
 class Arguments:
@@ -44,29 +77,33 @@ class Arguments:
                     "whose arguments all have names"
                 )
         self._named = [parameter for parameter in parameters if parameter.kind != _KIND.VAR_KEYWORD]
-        self._takes_any = len(self._named) < len(parameters)
+        self._catch_all = next((p.name for p in parameters if p.kind == _KIND.VAR_KEYWORD), None)
         self._positional = [p.name for p in parameters if p.kind == _KIND.POSITIONAL_OR_KEYWORD]
 
     @cached_property
     def _hints(self) -> dict[str, Any]:
         try:
-            return get_type_hints(self._function, include_extras=True)
+            hints = get_type_hints(self._function, include_extras=True)
         except NameError as error:
             raise SetupError(
                 f"task {self._task_type}: cannot read its annotations: {error}"
             ) from None
+        for parameter in self._named:
+            if isinstance(parameter.default, FieldInfo):
+                hints[parameter.name] = Annotated[hints.get(parameter.name, Any), parameter.default]
+        return hints
 
     @cached_property
-    def adapter(self) -> TypeAdapter[dict[str, Any]]:
+    def adapter(self) -> Adapter:
         fields: dict[str, Any] = {}
         for parameter in self._named:
-            hint = self._hints.get(parameter.name, Any)
-            fields[parameter.name] = hint if parameter.default is _KIND.empty else NotRequired[hint]
-        payload_type = TypedDict("Payload", fields)  # type: ignore[misc]
-        config = ConfigDict(**_JSON_FORMS)
-        config["extra"] = "allow" if self._takes_any else "forbid"
+            hint, default = self._hints.get(parameter.name, Any), parameter.default
+            has_plain_default = default is not _KIND.empty and not isinstance(default, FieldInfo)
+            fields[parameter.name] = NotRequired[hint] if has_plain_default else hint
         try:
-            adapter: TypeAdapter[Any] = TypeAdapter(with_config(config)(payload_type))
+            adapter = _adapter_for(
+                fields, self._catch_all and self._hints.get(self._catch_all, Any)
+            )
             schema = adapter.json_schema()
         except PydanticUserError as error:
             cause = error.message.partition(". ")[0]
@@ -81,42 +118,61 @@ class Arguments:
         return adapter
 
     @cached_property
+    def _is_plain(self) -> bool:
+        """Such arguments take a shorter way, with the same outcome in less than half the time."""
+        return all(_is_plain_json(hint) for name, hint in self._hints.items() if name != "return")
+
+    @cached_property
     def _read(self) -> Callable[[bytes | Raw], dict[str, Any]]:
         validator = self.adapter.validator
-        if all(_is_plain_json(self._hints.get(each.name, Any)) for each in self._named):
-            # For these types the outcome is the same, in less than half the time.
+        if self._is_plain:
             return lambda payload: validator.validate_python(_decode(payload))
         return lambda payload: validator.validate_json(bytes(payload), by_name=True)
 
     @cached_property
-    def _result_adapter(self) -> TypeAdapter[Any]:
+    def _write(self) -> Callable[[Mapping[str, Any]], bytes]:
+        check = self.adapter.validator.validate_python
+        if self._is_plain:
+            to_json = SchemaSerializer(self.adapter.core_schema, _WRITING).to_json
+            return lambda named: check_json(to_json(check(named)), "payload")
+        simplify = _simplifier(self.adapter)
+        return lambda named: write_json(simplify(check(named, by_name=True)), "payload")
+
+    @cached_property
+    def _result_adapter(self) -> Adapter:
         try:
-            return TypeAdapter(self._hints.get("return", Any))
+            return _adapter_for({"result": self._hints.get("return", Any)})
         except PydanticUserError:
-            return TypeAdapter(Any)
+            return _adapter_for({"result": Any})
+
+    @cached_property
+    def _simplify_result(self) -> Callable[[Any], Any] | None:
+        is_plain = _is_plain_json(self._hints.get("return", Any))
+        return None if is_plain else _simplifier(self._result_adapter)
 
     def has(self, name: str) -> bool:
-        return self._takes_any or any(parameter.name == name for parameter in self._named)
+        return bool(self._catch_all) or any(parameter.name == name for parameter in self._named)
 
     def by_name(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         if len(args) > len(self._positional):
             most = len(self._positional)
-            raise InvalidInput(f"{self._task_type} takes {most} arguments, not {len(args)}")
+            raise InvalidInput(
+                f"{self._task_type} takes {most} positional arguments, not {len(args)}"
+            )
         named = dict(zip(self._positional, args, strict=False))
         if twice := named.keys() & kwargs.keys():
             raise InvalidInput(f"{self._task_type} got {min(twice)} twice")
         return named | kwargs
 
     def to_payload(self, arguments: Mapping[str, Any]) -> bytes:
-        adapter = self.adapter
         try:
-            checked = adapter.validator.validate_python(arguments)
-            encoded = adapter.serializer.to_json(checked, by_alias=True, round_trip=True)
+            return self._write(arguments)
         except ValidationError as error:
             raise self._misfit(error) from None
+        except InvalidInput as error:
+            raise type(error)(f"{self._task_type}: {error}") from None
         except ValueError as error:
             raise InvalidInput(f"{self._task_type}: payload must be JSON: {error}") from None
-        return check_json(encoded, "payload")
 
     def from_payload(self, payload: bytes | Raw) -> dict[str, Any]:
         try:
@@ -130,12 +186,21 @@ class Arguments:
         self.from_payload(encoded)
         return encoded
 
+    def simplify_result(self, result: Any) -> Any:
+        """What to write as JSON, for read_result() to give the result back."""
+        try:
+            simplify = self._simplify_result
+            return simplify({"result": result})["result"] if simplify else result
+        except ValueError as error:
+            raise InvalidInput(f"the result cannot be written as JSON: {error}") from None
+
     def read_result(self, result: bytes) -> Any:
         try:
-            return self._result_adapter.validate_json(result, by_name=True)
+            named = self._result_adapter.validate_json(b'{"result":%b}' % result, by_name=True)
         except ValidationError as error:
-            cause = explain(error, lambda place: f"result.{place}".rstrip("."))
+            cause = explain(error)
             raise InvalidInput(f"{self._task_type} broke its return annotation: {cause}") from None
+        return named["result"]
 
     def _misfit(self, error: ValidationError) -> InvalidInput:
         cause = explain(error, lambda place: f"payload.{place}".rstrip("."))

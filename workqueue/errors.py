@@ -107,9 +107,12 @@ class Retry(WorkQueueError):
         count: bool = True,
     ) -> None:
         super().__init__(message)
+        if isinstance(message, int | float | timedelta):
+            raise InvalidInput(f"the wait goes by name, as in Retry(delay={message!r})")
         if isinstance(delay, timedelta):
             delay = delay.total_seconds()
-        self.delay = None if delay is None else float(delay)
-        self.count = count
-        if self.delay is not None and not math.isfinite(self.delay):
+        if delay is not None and not math.isfinite(float(delay)):
             raise InvalidInput(f"delay must be a number of seconds, not {delay}")
+        # A wait worked out from a deadline is negative once that has passed.
+        self.delay = None if delay is None else max(float(delay), 0)
+        self.count = count

@@ -77,5 +77,7 @@ class TaskHandle(Generic[R_co]):
         task = self.get()
         if news.word == "canceled":
             raise TaskCanceled(task.error or "canceled")
-        errors = [attempt for attempt in task.attempts if attempt.error is not None]
-        raise TaskFailed(errors[-1].error or "", errors[-1].traceback)
+        for attempt in reversed(task.attempts):
+            if attempt.error is not None:
+                raise TaskFailed(attempt.error, attempt.traceback)
+        raise TaskFailed(task.error or "failed")

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from copy import copy
 from dataclasses import replace
+from time import monotonic
 from typing import TYPE_CHECKING
 
 import pytest
@@ -52,22 +53,39 @@ class FakeQueue:
 
     def drain(self, timeout: float = 30) -> None:
         """Run tasks until none is left, skipping over delays, backoffs and rate limits."""
+        deadline = monotonic() + timeout
+        served: dict[str, int] = {}
+        # A handler may enqueue to a queue that did not exist when its worker started.
+        while (queues := self._queues()).keys() - served.keys():
+            served = queues
+            if not self._work(queues, deadline - monotonic()):
+                left = sorted({task.type for task in self.enqueued()})
+                raise TimeoutError(f"not drained after {timeout} s; left: {', '.join(left)}")
+
+    def _queues(self) -> dict[str, int]:
         from workqueue.worker.claiming import queue_weights
+
+        in_use = self._app.admin.queue_stats(with_ages=False)
+        return {queue.name: 1 for queue in in_use} | queue_weights(self._app)
+
+    def _work(self, queues: dict[str, int], timeout: float) -> bool:
+        """False if the time ran out."""
+        from workqueue.validation import MAX_SECONDS
         from workqueue.worker.loop import Worker
 
         # The same handlers and the same Redis, but no logs.txt and no schedules firing.
         app = copy(self._app)
         app.registry = replace(app.registry, schedules={})
-        queues = {queue.name: 1 for queue in self._app.admin.queue_stats()} | queue_weights(app)
         app.store = self._app.store
-        app.settings = app.settings.model_copy(update={"log_file": None, "queues": queues})
+        # Skipping a long delay must not age out what the test is about to look at.
+        keep = {"keep_completed": MAX_SECONDS, "keep_failed": MAX_SECONDS}
+        app.settings = app.settings.model_copy(update={"log_file": None, "queues": queues, **keep})
         worker = Worker(app, burst=True, on_drained=lambda: app.store.tasks.skip_time(list(queues)))
         timer = threading.Timer(timeout, worker.stop, kwargs={"at_once": True})
         timer.start()
         try:
             worker.run()
-            if not timer.is_alive():
-                raise TimeoutError(f"the queue was not drained after {timeout} s")
+            return timer.is_alive()
         finally:
             timer.cancel()
 

@@ -4,34 +4,40 @@ import asyncio
 import inspect
 import threading
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager
-from functools import cached_property
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
+from contextvars import Context, copy_context
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 
-class EventLoop:
-    @cached_property
-    def loop(self) -> asyncio.AbstractEventLoop:
-        loop = asyncio.new_event_loop()
-        threading.Thread(target=self._serve, args=(loop,), name="event-loop", daemon=True).start()
-        return loop
-
-    @staticmethod
-    def _serve(loop: asyncio.AbstractEventLoop) -> None:
-        try:
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    while not loop.is_closed():
+        # asyncio lets these out of any task, which must not stop all the others.
+        with suppress(SystemExit, KeyboardInterrupt):
             loop.run_forever()
-        finally:
             loop.close()
+
+
+class EventLoop:
+    def __init__(self) -> None:
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._starting = threading.Lock()
+
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        with self._starting:
+            if self._loop is None:
+                self._loop = loop = asyncio.new_event_loop()
+                threading.Thread(
+                    target=_serve, args=(loop,), name="event-loop", daemon=True
+                ).start()
+            return self._loop
 
     def run(self, awaitable: Awaitable[T]) -> T:
         """Wait, on another thread, for something that runs on the loop."""
-
-        async def awaited() -> T:
-            return await awaitable
-
-        return asyncio.run_coroutine_threadsafe(awaited(), self.loop).result()
+        return self._submit(awaitable).result()
 
     def call(self, hook: Callable[..., Any], *args: Any) -> Any:
         """Call a function that may be sync or async."""
@@ -40,16 +46,45 @@ class EventLoop:
 
     @contextmanager
     def entered(self, manager: AbstractAsyncContextManager[Any]) -> Iterator[None]:
-        self.run(manager.__aenter__())
+        """One asyncio task enters and leaves it, and this thread sees the variables it sets."""
+        inside: Future[Context] = Future()
+        raised: Future[BaseException | None] = Future()
+
+        async def hold() -> None:
+            async with manager:
+                inside.set_result(copy_context())
+                if error := await asyncio.shield(asyncio.wrap_future(raised)):
+                    raise error
+
+        held = self._submit(hold())
+        either: list[Future[Any]] = [inside, held]
+        wait(either, return_when=FIRST_COMPLETED)
+        if not inside.done():
+            held.result()
+        for variable, value in inside.result().items():
+            variable.set(value)
         try:
             yield
         except BaseException as error:
-            if not self.run(manager.__aexit__(type(error), error, error.__traceback__)):
-                raise
+            raised.set_result(error)
         else:
-            self.run(manager.__aexit__(None, None, None))
+            raised.set_result(None)
+        held.result()
 
     def close(self) -> None:
-        if "loop" in vars(self):
-            self.loop.call_soon_threadsafe(self.loop.stop)
-            del self.loop
+        loop, self._loop = self._loop, None
+        if loop:
+            loop.call_soon_threadsafe(loop.stop)
+
+    def _submit(self, awaitable: Awaitable[T]) -> Future[T]:
+        # asyncio's own future would swap some errors for new ones that have no traceback.
+        outcome: Future[T] = Future()
+
+        async def settle() -> None:
+            try:
+                outcome.set_result(await awaitable)
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        asyncio.run_coroutine_threadsafe(settle(), self.loop)
+        return outcome

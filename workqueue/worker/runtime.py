@@ -11,6 +11,7 @@ from contextlib import (
     asynccontextmanager,
     contextmanager,
 )
+from types import CoroutineType
 from typing import Any
 
 from workqueue.app import WorkQueue
@@ -31,8 +32,10 @@ def _as_wrapper(middleware: Hook) -> Callable[[Attempt], Any]:
     return lambda attempt: manager(CurrentTask(attempt))
 
 
-def _encode_result(result: Any) -> str:
+def _encode_result(result: Any, attempt: Attempt) -> str:
     try:
+        if arguments := attempt.handler.arguments:
+            result = arguments.simplify_result(result)
         return write_json(result, "the result").decode()
     except InvalidInput as error:
         # The work is done, so running it again would not help.
@@ -80,11 +83,11 @@ class Runtime:
                 if self._wrappers
                 else attempt.handler.call(attempt.entry)
             )
+            # Such as an async def behind a plain decorator, which would otherwise never run.
+            if type(result) is CoroutineType:
+                result = self.event_loop.run(result)
             if result is not None:
-                # Such as an async def behind a plain decorator, which would otherwise never run.
-                if inspect.iscoroutine(result):
-                    result = self.event_loop.run(result)
-                attempt.result = _encode_result(result)
+                attempt.result = _encode_result(result, attempt)
         except BaseException as error:
             attempt.failure = attempt.failure or failure_from(error, attempt)
 
@@ -97,7 +100,7 @@ class Runtime:
             else:
                 result = await attempt.handler.call(attempt.entry)
             if result is not None:
-                attempt.result = _encode_result(result)
+                attempt.result = _encode_result(result, attempt)
         except BaseException as error:
             attempt.failure = attempt.failure or failure_from(error, attempt)
 
@@ -134,5 +137,5 @@ class Runtime:
     def _call_hook(self, hook: Hook, *args: Any) -> None:
         try:
             self.event_loop.call(hook, *args)
-        except (Exception, SystemExit):
+        except BaseException:
             logger.exception("The hook %s failed", getattr(hook, "__name__", hook))

@@ -1,5 +1,6 @@
 """The inside of a child process."""
 
+import os
 import signal
 import threading
 from collections.abc import Callable
@@ -37,7 +38,10 @@ class _Parent:
 
 def serve_parent(load_app: Callable[[], WorkQueue], pipe: Connection, stopping: Any) -> None:
     die_with_parent()
-    # Ctrl-C and systemd signal the whole group, but it is the worker that decides when to stop.
+    if hasattr(os, "setsid"):
+        # A group of its own, so that what a handler starts can be killed along with it.
+        os.setsid()
+    # systemd signals every process of a service, but it is the worker that decides when to stop.
     for stop_signal in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop_signal, lambda *_: None)
     app = load_app()

@@ -2,6 +2,7 @@
 
 import logging
 import multiprocessing
+import os
 import signal
 import threading
 from collections.abc import Callable
@@ -24,6 +25,8 @@ AppLoader = Callable[[], WorkQueue]
 
 _RESTART_PAUSE = 1.0
 _STOP_HOOK_SECONDS = 5.0
+_LOOK_SECONDS = 1.0
+_SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
 # A fork would copy the locks that other threads hold.
 _spawn = multiprocessing.get_context("spawn")
 
@@ -32,24 +35,41 @@ class _Child:
     def __init__(self, load_app: AppLoader, stopping: Any) -> None:
         self.pipe, far_end = _spawn.Pipe()
         self.process = _spawn.Process(target=serve_parent, args=(load_app, far_end, stopping))
-        self.process.start()
-        far_end.close()
+        self._is_busy = False
+        with far_end:
+            self.process.start()
+
+    def receive(self) -> Any:
+        # What a dead child has forked may keep the pipe open.
+        while not self.pipe.poll(_LOOK_SECONDS):
+            if not self.process.is_alive():
+                raise EOFError
+        return self.pipe.recv()
 
     def run(self, attempt: Attempt) -> None:
+        self._is_busy = True
         self.pipe.send_bytes(msgspec.json.encode(attempt.entry))
-        while isinstance(answer := self.pipe.recv(), str):
+        while isinstance(answer := self.receive(), str):
             attempt.batch.host.report_progress(attempt, answer)
+        self._is_busy = False
         attempt.result, failure = answer
         attempt.failure = attempt.failure or failure
+
+    def kill(self) -> None:
+        """In mid-task, the programs that it has started go too."""
+        if self._is_busy and self.process.pid and hasattr(os, "killpg"):
+            with suppress(OSError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.kill()
 
     def end(self, patience: float = 0) -> str:
         """Returns how it ended."""
         self.pipe.close()
         self.process.join(patience)
-        self.process.kill()
+        self.kill()
         self.process.join()
         code = self.process.exitcode or 0
-        return f"exit code {code}" if code >= 0 else f"signal {signal.Signals(-code).name}"
+        return f"exit code {code}" if code >= 0 else f"signal {_SIGNAL_NAMES.get(-code, -code)}"
 
 
 class _Minder:
@@ -66,9 +86,13 @@ class _Minder:
             self.child.end()
             self.child = None
         if self.child is None:
-            self.child = child = self._start()
             try:
-                child.pipe.recv()
+                self.child = child = self._start()
+            except OSError as error:
+                logger.error("A child process failed to start: %s", error)
+                return False
+            try:
+                child.receive()
             except (EOFError, OSError):
                 self.child, ending = None, child.end(_RESTART_PAUSE)
                 if not self.is_dismissed:
@@ -92,8 +116,7 @@ class _Minder:
     def dismiss(self) -> None:
         self.is_dismissed = True
         if child := self.child:
-            with suppress(ValueError):
-                child.process.kill()
+            child.kill()
 
 
 class ProcessPool(ThreadPool):

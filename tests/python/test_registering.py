@@ -1,0 +1,81 @@
+"""Mistakes in an application are refused early, by name."""
+
+import asyncio
+import functools
+import inspect
+import socket
+from contextlib import contextmanager
+
+import pytest
+from pydantic import SecretStr
+
+from workqueue import RedisUnavailable, WorkQueue
+from workqueue.errors import SetupError
+
+
+def send(to: str, subject: str = "Hello") -> str:
+    """Sends mail."""
+    return f"{subject}, {to}"
+
+
+def takes_any_number(*numbers): ...
+def takes_a_socket(connection: socket.socket): ...
+def takes_a_secret(password: SecretStr): ...
+def takes_the_unknown(order: "Order"): ...  # noqa: F821
+
+
+def around(task):
+    yield
+
+
+@pytest.mark.parametrize(
+    ("mistake", "cause"),
+    [
+        (lambda wq: wq.task("mail"), r"task\(name='mail'\)"),
+        (lambda wq: wq.task(retry=3)(send), "send: there is no option retry"),
+        (lambda wq: wq.task(retries=-1)(send), "send: retries must be"),
+        (lambda wq: wq.task(name=" ")(send), "type must not be empty"),
+        (lambda wq: [wq.task(send), wq.task(send)], "two handlers are named send"),
+        (lambda wq: wq.task(functools.partial(send, "a")), "must be a function or a method"),
+        (lambda wq: wq.task(takes_any_number), r"\*numbers cannot be filled"),
+        (lambda wq: wq.task(takes_a_socket), "takes_a_socket: its arguments must be JSON.*socket"),
+        (lambda wq: wq.task(takes_a_secret), "stored as asterisks"),
+        (lambda wq: wq.task(takes_the_unknown), "'Order' is not defined"),
+        (lambda wq: wq.task(rate_limit="fast")(send), "rate_limit must be like 10/s"),
+        (lambda wq: wq.task(max_running=1, key="user")(send), "'user' is not one of its arguments"),
+        (lambda wq: wq.task(limit="vendor")(send), "no task gives the limit vendor"),
+        (lambda wq: wq.cron(send), "cron needs a time"),
+        (lambda wq: wq.cron("9 o'clock")(send), "is not a cron expression"),
+        (lambda wq: wq.cron("@daily", tz="Mars/Base")(send), "not 'Mars/Base'"),
+        (lambda wq: wq.cron(every=30)(send), "schedule send: .*payload.to is required"),
+        (lambda wq: wq.middleware(send), "middleware send must be a plain generator"),
+        (lambda wq: wq.middleware(contextmanager(around)), "must be a plain generator"),
+        (lambda wq: wq.on_start(send), r"the hook send must take \(\)"),
+        (lambda wq: wq.on_failure(around), r"must take \(task, error\)"),
+        (lambda wq: wq.configure(concurency=3), "did you mean 'concurrency'"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_task_runs(app, mistake, cause):
+    with pytest.raises(SetupError, match=cause):
+        mistake(app)
+        app.registry.check()
+
+
+def test_a_task_is_still_the_function(app):
+    task = app.task(send)
+
+    assert task("Ada") == "Hello, Ada"
+    assert (task.__name__, task.__doc__) == ("send", "Sends mail.")
+    assert inspect.signature(task) == inspect.signature(send)
+    assert asyncio.run(app.task(asyncio.sleep)(0, "slept")) == "slept"
+
+
+def test_nothing_is_read_or_connected_until_first_use(tmp_path, monkeypatch):
+    monkeypatch.setenv("WORKQUEUE_CONCURRENCY", "not a number")
+    app = WorkQueue(namespace="shop")
+    task = app.task(send)
+    monkeypatch.setenv("WORKQUEUE_CONCURRENCY", "7")
+
+    assert (app.settings.concurrency, app.settings.namespace) == (7, "shop")
+    with pytest.raises(RedisUnavailable, match="cannot reach Redis"):
+        task.enqueue("Ada")
