@@ -98,11 +98,10 @@ local function take_from_list(source, most)
   return #claimed > goal - most
 end
 
--- Tasks in type lanes are older than the list's, so they go first. Limit lanes take turns with the
--- list, or one tenant's backlog could keep every thread to itself.
+-- Tasks in type lanes are older than the list's, so they go first. Limit lanes take turns with
+-- both, so that neither one tenant's backlog nor the rest can keep every thread to itself.
 local function take_from(source, most)
   if not source.has_lanes then return take_from_list(source, most) end
-  if take_from_lanes(source, 'type') then return true end
-  if source.turn % 2 == 0 then return take_from_lanes(source, 'limit') or take_from_list(source, 1) end
-  return take_from_list(source, 1) or take_from_lanes(source, 'limit')
+  if source.turn % 2 == 0 and take_from_lanes(source, 'limit') then return true end
+  return take_from_lanes(source, 'type') or take_from_list(source, 1) or take_from_lanes(source, 'limit')
 end
