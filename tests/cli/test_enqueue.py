@@ -93,7 +93,7 @@ def test_giving_up_the_wait_leaves_the_task_queued(cli, project):
 
 
 def test_a_cancel_ends_the_wait(project, wq):
-    waiting = project.start("-m", "workqueue", "enqueue", "a", "--id", "x", "--wait", port=0)
+    waiting = project.start("-m", "workqueue", "enqueue", "a", "--id", "x", "--wait")
     eventually(lambda: project.count("pending"), explain=project.outputs)
     wq.admin.cancel("x")
 

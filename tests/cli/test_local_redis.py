@@ -13,7 +13,7 @@ PASSWORD = 'a "b" \\ é#'
 
 def test_it_serves_with_the_urls_password_and_keeps_its_data_to_itself(new_project):
     project = new_project(f"redis://:{quote(PASSWORD)}@127.0.0.1:{free_port()}")
-    redis = project.start("-m", "workqueue", "redis", port=0).says("Ctrl-C stops it")
+    redis = project.start("-m", "workqueue", "redis").says("Ctrl-C stops it")
     project.wq.enqueue("a")
 
     assert "nothing to start" in project.run("redis").stdout

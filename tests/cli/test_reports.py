@@ -29,8 +29,8 @@ def test_stats_counts_and_says_when_nobody_serves_a_queue(cli, wq):
 
 
 def test_the_live_view_follows_the_queue_through_an_outage(project, wq, server):
-    table = project.start("-m", "workqueue", "stats", "--watch", port=0).says("0 live workers")
-    lines = project.start("-m", "workqueue", "stats", "--watch", "--json", port=0).says("queues")
+    table = project.start("-m", "workqueue", "stats", "--watch").says("0 live workers")
+    lines = project.start("-m", "workqueue", "stats", "--watch", "--json").says("queues")
     server.kill()
     lines.says('{"error": ')
     server.start()

@@ -43,12 +43,12 @@ def test_python_worker_py_takes_the_flags_over_the_environment(project, wq):
     high, default = wq.enqueue("generate_pdf", queue="high"), wq.enqueue("generate_pdf")
     flags = ("--burst", "--concurrency", 7, "--queues", "high:2,mail")
 
-    script = project.start("worker.py", *flags, port=0, WORKQUEUE_CONCURRENCY=2)
+    script = project.start("worker.py", *flags, WORKQUEUE_CONCURRENCY=2)
 
     assert script.exit_code() == 0
     assert "(thread 7) on the queues high, mail" in script.output
     assert (high.get().state, default.get().state) == ("completed", "pending")
-    project.start("worker.py", "--version", port=0).says(__version__)
+    project.start("worker.py", "--version").says(__version__)
 
 
 def test_verbose_says_more(project, wq):
