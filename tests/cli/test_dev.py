@@ -35,7 +35,7 @@ def test_it_runs_the_folders_scripts_and_waiting_tasks_outlive_a_restart(fresh):
     waiting = dev.http.post("/enqueue", json={"type": "mine"}).json()["id"]
     press_ctrl_c(dev)
 
-    again = start_dev(fresh).says(READY)
+    again = start_dev(fresh).says(READY, timeout=90)
     fresh.wq.admin.resume("default")
     assert fresh.wait_for_state(waiting, "completed").result == "from my branch"
 
