@@ -37,7 +37,8 @@ def _adapter_for(fields: dict[str, Any], other_fields: Any = None) -> Adapter:
     payload_type = TypedDict("Payload", fields, **extras)  # type: ignore[misc]
     config = ConfigDict(val_json_bytes="base64", ser_json_bytes="base64", validate_by_name=True)
     config["extra"] = "allow" if other_fields else "forbid"
-    return TypeAdapter(with_config(config)(payload_type))
+    adapter: TypeAdapter[Any] = TypeAdapter(with_config(config)(payload_type))
+    return adapter
 
 
 def _has_one_way_alias(schema: Any) -> bool:

@@ -1,0 +1,19 @@
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.http import HttpRequest, JsonResponse
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from signup.tasks import send_welcome
+
+
+@require_POST
+@transaction.atomic
+def sign_up(request: HttpRequest) -> JsonResponse:
+    user = User.objects.create_user(request.POST["name"], request.POST["email"])
+    # Any sooner, a worker could look for the user before the commit, or after a rollback.
+    transaction.on_commit(lambda: send_welcome.enqueue(user.pk))
+    return JsonResponse({"id": user.pk}, status=201)
+
+
+urlpatterns = [path("sign-up", sign_up)]
