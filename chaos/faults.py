@@ -62,8 +62,8 @@ class Fleet:
         }
 
     def wait_until_up(self) -> None:
-        self._producer.answers()
         eventually(lambda: len(self._able_slots()) == WORKERS, _PATIENCE)
+        self._producer.answers()
 
     def kinds(self) -> Iterator[str]:
         """Round after round of every kind, each in a new order."""
