@@ -80,11 +80,14 @@ class _Minder:
         self.child: _Child | None = None
         self.is_dismissed = False
 
-    def wait_for_child(self) -> bool:
-        """False if a new child died in its start hooks."""
+    def has_live_child(self) -> bool:
         if self.child and not self.child.process.is_alive():
             self.child.end()
             self.child = None
+        return self.child is not None
+
+    def wait_for_child(self) -> bool:
+        """False if a new child died in its start hooks."""
         if self.child is None:
             try:
                 self.child = child = self._start()
@@ -100,10 +103,7 @@ class _Minder:
         return self.child is not None
 
     def run(self, attempt: Attempt) -> None:
-        if not self.wait_for_child() or self.child is None:
-            message = "no child process could be started"
-            attempt.failure = Failure(message, "ChildDied", uses_retry=False, delay=_RESTART_PAUSE)
-            return
+        assert self.child is not None
         try:
             if not attempt.canceled:
                 self.child.run(attempt)
@@ -163,7 +163,14 @@ class ProcessPool(ThreadPool):
 
     def _take_when_ready(self, minder: _Minder) -> Attempt | None:
         """A child's start-up is not charged to any task's time-out."""
-        while minder.child is None:
+        while True:
+            if minder.child:
+                attempt = self.line.get()
+                if not attempt or minder.has_live_child():
+                    return attempt
+                # The child died while idle. Not having started, the task is given back.
+                self._ready.discard(minder)
+                self._finished(attempt)
             self._ready.discard(minder)
             if self.is_stopping:
                 return None
@@ -172,4 +179,3 @@ class ProcessPool(ThreadPool):
                 self._finished(None)
             else:
                 self._closed.wait(_RESTART_PAUSE)
-        return self.line.get()
