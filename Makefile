@@ -17,6 +17,7 @@ redis-up: .venv/run-ready  ## Only the local Redis
 	@exec $(BIN)/workqueue redis
 
 test: lint
+	$(BIN)/python -m compileall -q workqueue  # the tests start it hundreds of times
 	$(BIN)/pytest -n 3
 
 test-browser: .venv/dev-ready  ## Needs Chromium on PATH

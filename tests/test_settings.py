@@ -118,3 +118,13 @@ def test_the_manual_lists_every_setting():
     listed = re.findall(r"^\| `([A-Z_]+)` \|", (ROOT / "docs/settings.md").read_text(), re.M)
 
     assert sorted(listed) == sorted(map(variable_name, Settings.model_fields))
+
+
+def test_a_misspelt_variable_gets_a_warning_and_an_injected_one_does_not(project):
+    checked = project.run("worker", "--check", WORKQUEUE_NAMESPAC="x", WORKQUEUE_PORT="tcp://x:1")
+
+    assert checked.returncode == 0
+    assert checked.stderr.count("is not a setting") == 1
+    assert (
+        "WORKQUEUE_NAMESPAC is not a setting; did you mean WORKQUEUE_NAMESPACE?" in checked.stderr
+    )

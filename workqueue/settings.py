@@ -3,7 +3,8 @@
 import io
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -118,6 +119,16 @@ def variable_name(field: str) -> str:
 
 def is_setting(variable: str) -> bool:
     return variable.upper() in map(variable_name, Settings.model_fields)
+
+
+def near_misses(variables: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Variables that look like a misspelt setting, each with the setting's name."""
+    prefix = variable_name("")
+    for variable in variables:
+        if variable.upper().startswith(prefix) and not is_setting(variable):
+            field = variable[len(prefix) :].lower()
+            for close in get_close_matches(field, Settings.model_fields, n=1, cutoff=0.85):
+                yield variable, variable_name(close)
 
 
 def load_settings(config: Path | None = None, **overrides: Any) -> Settings:

@@ -46,7 +46,7 @@ def test_python_worker_py_takes_the_flags_over_the_environment(project, wq):
     script = project.start("worker.py", *flags, WORKQUEUE_CONCURRENCY=2)
 
     assert script.exit_code() == 0
-    assert "(thread 7) on the queues high, mail" in script.output
+    assert "(7 threads) on the queues high, mail" in script.output
     assert (high.get().state, default.get().state) == ("completed", "pending")
     project.start("worker.py", "--version").says(__version__)
 

@@ -10,7 +10,7 @@ JUNK = {
     b"not json": "not valid JSON",
     b"": "is empty",
     b"[1, 2]": "must be a JSON object",
-    b'{"type": "caf\xe9"}': "not valid JSON",
+    b'{"type": "caf\xe9"}': "not UTF-8",
     b'{"payload": {}}': "type is required",
     b'{"type": 5}': "type must be",
     b'{"type": "job", "retries": "many"}': "retries must be",
@@ -133,3 +133,12 @@ def test_the_log_can_be_moved_rotated_sent_to_stdout_or_turned_off(project, wq):
     run_one(WORKQUEUE_LOG_FILE="stdout").says("SUCCESS: Task type: nothing").stop()
     assert "SUCCESS" not in run_one(WORKQUEUE_LOG_FILE="off").output
     assert project.lines() == []
+
+
+def test_many_refused_bare_tasks_are_dealt_with_together(project, server):
+    chain = [{"type": "job", "id": f"t{n}", "depends_on": [f"t{n - 1}"]} for n in range(500)]
+    server.client.rpush("task_queue", *map(json.dumps, chain))
+    project.worker(TARGET)
+
+    eventually(lambda: project.count("failed") == 500)
+    assert server.client.info("commandstats")["cmdstat_lrange"]["calls"] < 1000

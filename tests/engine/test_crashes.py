@@ -1,3 +1,4 @@
+import os
 import signal
 import time
 
@@ -131,3 +132,27 @@ def test_short_tasks_do_not_wait_behind_long_ones_that_were_claimed_with_them(pr
     handles[-1].result(20)
     eventually(lambda: project.count("completed") == 3200)
     assert len(project.lines()) == 3200
+
+
+def test_a_long_task_does_not_fail_for_the_crashes_of_one_neighbour_after_another(project, wq):
+    bystander = wq.enqueue("job", HELD)
+    project.worker(TARGET, "--processes", "2", wait=False, WORKQUEUE_LEASE=1)
+    for crashes in range(1, 5):
+        eventually(lambda crashes=crashes: len(starts(project)) == crashes, 60)
+        os.kill(starts(project)[-1]["pid"], signal.SIGKILL)
+    alone = eventually(lambda: starts(project)[4:], 60)[0]
+
+    others = wq.enqueue_many([{"type": "other"}] * 20)
+
+    assert alone["pid"] not in {handle.result(30)["pid"] for handle in others}
+    release(project)
+    assert bystander.result(10)["pid"] == alone["pid"]
+
+
+def test_threads_that_were_quick_and_are_now_busy_do_not_hold_up_async_tasks(project, wq):
+    project.write("mixed.py", "from tests.engine.jobs import wq\n@wq.task\nasync def quick(): ...")
+    project.worker("mixed:wq")
+    wq.enqueue_many([*[{"type": "nothing"}] * 300, *[{"type": "long", "payload": HELD}] * 3])
+    eventually(lambda: len(starts(project)) == 3)
+
+    assert wq.enqueue("quick", delay=0.2).result(10) is None

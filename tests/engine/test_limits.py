@@ -133,3 +133,12 @@ def test_a_crashed_workers_slots_come_back_with_its_tasks(project, wq, server):
     release(project)
     eventually(lambda: project.count("completed") == 6)
     assert server.client.keys("*lane*") + server.client.keys("*running") == []
+
+
+def test_any_json_value_can_be_a_key(project, wq):
+    wq.admin.limits.put("job", {"max_running": 1, "key": "tenant"})
+    values = ["a", 1, 1.5, 10**400, [10**400], {"a": [None]}, [], None, True, False, "\0 é"]
+    handles = wq.enqueue_many({"type": "job", "payload": {"tenant": value}} for value in values)
+    project.worker(TARGET)
+
+    assert [handle.result(10)["payload"]["tenant"] for handle in handles] == values

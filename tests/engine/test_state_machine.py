@@ -199,10 +199,10 @@ class Queue(RuleBasedStateMachine):
         (judge,) = set(WORKERS) - {dead}
         move_clock(self.server, 2)
         self.sessions[judge].heartbeat(connected_for=10, stopping=False)
-        for task in self.in_state("active"):
-            if task.claim[0] == dead:
-                task.crashes += 1
-                task.let_go("pending")
+        held = [task for task in self.in_state("active") if task.claim[0] == dead]
+        for task in held:
+            task.crashes += task.crashes != 4 or len(held) == 1
+            task.let_go("pending")
 
     @precondition(lambda self: self.in_state("scheduled", "retry"))
     @rule()

@@ -115,3 +115,19 @@ def test_a_unique_key_is_free_again_however_its_task_ends(project, wq):
     project.worker(TARGET)
     crashed.result(20)
     enqueue().result(10)
+
+
+def test_deleting_the_tasks_of_a_queue_that_nobody_serves_leaves_nothing(wq, server):
+    for count, size in ((400, 30_000), (2500, 1)):
+        task = {"type": "job", "queue": "typo", "payload": {"text": "x" * size}}
+        ids = [handle.id for handle in wq.enqueue_many([task] * count)]
+
+        assert wq.admin.apply_to_ids("delete", ids[::-1]) == count
+        assert server.client.keys("*typo*") == []
+
+
+def test_a_task_that_gave_no_retries_shows_its_handlers(project, wq):
+    project.worker(TARGET)
+    shown = [wq.enqueue(task_type, delay=60).get().retries for task_type in ("nothing", "other")]
+
+    assert shown == [10, 0]

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.engine.jobs import TARGET, release, starts
+from tests.support.project import ROOT
 from tests.support.waiting import eventually
 
 FORMATS = Path(__file__).parent / "formats"
@@ -67,9 +68,10 @@ def dump(client):
             for part in (b"%.0f" % score, member)
         ],
     }
+    root = f"{ROOT}/".replace("/", "\\/")  # as tracebacks are stored
     write = {b"hash": "HSET", b"list": "RPUSH", b"set": "SADD", b"zset": "ZADD"}
     return [
-        [write[kind], key.decode(), *(part.decode() for part in read[kind](key))]
+        [write[kind], key.decode(), *(part.decode().replace(root, "") for part in read[kind](key))]
         for key in sorted(client.keys())
         for kind in [client.type(key)]
     ]

@@ -26,6 +26,7 @@ _EXAMPLE = {
     "retries": 3,
     "payload": {"to": "alice@example.com", "subject": "Welcome"},
 }
+_SAMPLE_VALUES = {"string": "text", "integer": 1, "number": 1, "boolean": True, "array": []}
 
 Program = subprocess.Popen[bytes]
 
@@ -76,10 +77,20 @@ def _command(role: str, target: str | None, config: Path | None) -> list[str]:
     return [sys.executable, str(own if own.is_file() else starter_file(own.name)), *flags]
 
 
+def _example_task(app: WorkQueue) -> object:
+    """For the first of the application's own types whose arguments are easy to make up."""
+    for task_type, handler in app.registry.handlers.items():
+        schema = handler.arguments.adapter.json_schema() if handler.arguments else {}
+        kinds = {
+            name: schema["properties"][name].get("type") for name in schema.get("required", ())
+        }
+        if all(kind in _SAMPLE_VALUES for kind in kinds.values()):
+            return {"type": task_type, "payload": {n: _SAMPLE_VALUES[k] for n, k in kinds.items()}}
+    return _EXAMPLE
+
+
 def _say_how_to_try(app: WorkQueue) -> None:
-    settings = app.settings
-    own_type = next(iter(app.registry.handlers), None)
-    example = json.dumps({"type": own_type, "payload": {}} if own_type else _EXAMPLE)
+    settings, example = app.settings, json.dumps(_example_task(app))
     url = url_of(settings, settings.port_producer)
     token = ' -H "Authorization: Bearer $WORKQUEUE_API_TOKEN"' if settings.api_token else ""
     click.echo(f"\nWorkQueue is running, with its dashboard at {url}/ . Try:\n")

@@ -3,6 +3,7 @@
 import io
 import logging
 import logging.config
+import multiprocessing
 import os
 import sys
 from dataclasses import dataclass, field
@@ -12,7 +13,10 @@ from typing import Any
 from workqueue.app import WorkQueue
 from workqueue.cli.targets import from_script, import_object, load_target
 from workqueue.errors import LoginRefused, RedisUnavailable, SetupError
-from workqueue.settings import is_setting, read_env_file
+from workqueue.settings import is_setting, near_misses, read_env_file
+from workqueue.text import one_line
+
+logger = logging.getLogger("workqueue")
 
 
 @dataclass
@@ -35,6 +39,9 @@ class Launch:
         _ = app.store
         app.registry.check()
         self.set_up_logging()
+        if multiprocessing.parent_process() is None:
+            for variable, setting in near_misses(os.environ):
+                logger.warning("%s is not a setting; did you mean %s?", one_line(variable), setting)
         return app
 
     def load_for_worker(self) -> WorkQueue:

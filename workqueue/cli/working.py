@@ -25,6 +25,8 @@ from workqueue.worker.loop import Worker
 
 logger = logging.getLogger("workqueue")
 
+_SLOTS = {"thread": "threads", "async": "coroutines", "process": "child processes"}
+
 
 def work(launch: Launch) -> None:
     hold_reloads()
@@ -55,7 +57,7 @@ def open_metrics_port(app: WorkQueue, launch: Launch, read_meter: Callable[[], R
 
 def run_until_stopped(worker: Worker) -> None:
     handle_signals(lambda again: worker.stop(at_once=again), lambda: worker.stop(restart=True))
-    pools = ", ".join(f"{name} {size}" for name, size in worker.profile.concurrency.items())
+    pools = ", ".join(f"{size} {_SLOTS[name]}" for name, size in worker.profile.concurrency.items())
     queues = ", ".join(worker.profile.queues)
     logger.info("Worker %s started (%s) on the queues %s", worker.id, pools, queues)
     gc.freeze()  # or every full collection would walk all that the imports made

@@ -51,13 +51,13 @@ class FleetStore:
     def bare_entries(self, queue: str) -> list[bytes]:
         return self._link.run("peek_bare", {"queue": queue})[1]
 
-    def adopt(self, queue: str, entries: list[bytes], tasks: list[NewTask]) -> Refusal | None:
+    def adopt(self, queue: str, entries: list[bytes], tasks: list[NewTask]) -> list[Refusal]:
         blobs = [
             blob for entry, (_, body) in zip(entries, tasks, strict=True) for blob in (entry, body)
         ]
         request = {"queue": queue, "drafts": [draft for draft, _ in tasks]}
-        refusal = decode(self._link.run("adopt", request, blobs, resend=False)[0]).get("refusal")
-        return msgspec.convert(refusal, Refusal) if refusal else None
+        reply = decode(self._link.run("adopt", request, blobs, resend=False)[0])
+        return msgspec.convert(reply.get("refusals", []), list[Refusal])
 
 
 def _live_worker(worker: dict[str, Any]) -> LiveWorker:

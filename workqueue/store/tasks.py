@@ -182,6 +182,9 @@ class TaskStore:
             answers += reply["answers"]
             if reply["has_chores"]:
                 self._settle()
+            for queue in reply.get("untidy", ()):
+                while decode(self._link.run("tidy", {"queue": queue})[0])["has_more"]:
+                    pass
         return answers
 
     def _settle(self) -> None:

@@ -176,6 +176,7 @@ class Profile(Struct):
     concurrency: dict[str, int]
     limits: dict[str, Limit]
     schedules: list[str]
+    retries: dict[str, int] = {}
 
 
 class Held(Wire):

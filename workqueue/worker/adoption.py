@@ -3,7 +3,7 @@
 from workqueue.errors import InvalidInput
 from workqueue.jsontext import read_json
 from workqueue.store import Store
-from workqueue.store.drafts import draft_junk, draft_spec
+from workqueue.store.drafts import draft_junk, draft_spec, in_steps
 from workqueue.store.tasks import refusal_error
 from workqueue.store.wire import NewTask
 from workqueue.task import BareTaskSpec
@@ -30,9 +30,9 @@ def _read_entry(entry: bytes, queue: str) -> NewTask:
 
 def adopt_bare_entries(store: Store, queue: str) -> None:
     entries = store.fleet.bare_entries(queue)
-    tasks = [_read_entry(entry, queue) for entry in entries]
-    while entries and (refusal := store.fleet.adopt(queue, entries, tasks)):
-        if refusal.cause == "too_many_queues":
-            refusal.index = next(i for i, (draft, _) in enumerate(tasks) if draft.queue != queue)
-        problem = refusal_error(refusal, tasks[refusal.index][0].id)
-        tasks[refusal.index] = draft_junk(entries[refusal.index], queue, str(problem))
+    tasks = list(next(in_steps([_read_entry(entry, queue) for entry in entries], atomic=False)))
+    del entries[len(tasks) :]
+    while entries and (refusals := store.fleet.adopt(queue, entries, tasks)):
+        for refusal in refusals:
+            problem = refusal_error(refusal, tasks[refusal.index][0].id)
+            tasks[refusal.index] = draft_junk(entries[refusal.index], queue, str(problem))

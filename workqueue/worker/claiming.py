@@ -48,6 +48,9 @@ def profile_of(app: WorkQueue, crew: Crew) -> Profile:
             for task_type, (name, spec) in registry.limits().items()
         },
         schedules=list(registry.schedules),
+        retries={
+            type_token(name): each.options.retries or 0 for name, each in registry.handlers.items()
+        },
     )
 
 
@@ -71,7 +74,8 @@ class Demands:
         pools = self._crew.pools
         room = {name: pool.room if look_ahead else pool.free_slots for name, pool in pools.items()}
         # A quick pool has room again within a moment, so its tasks are not worth getting past.
-        if not any(room.values()) or any(pools[n].is_quick and not room[n] for n in pools):
+        will_have_room = look_ahead and any(pools[n].is_quick and not room[n] for n in pools)
+        if will_have_room or not any(room.values()) or self._crew.is_isolating:
             return None
         token, takes_suspect = str(next(self._tokens)), not self._crew.holds_suspect
         return self._demand(

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from time import monotonic
 
 from msgspec import DecodeError
+from msgspec.structs import replace
 
 from workqueue.app import WorkQueue
 from workqueue.context import Attempt, Batch, Failure
 from workqueue.store.fleet import decode_entry
 from workqueue.store.wire import Pool as PoolName
-from workqueue.worker.failures import log_failure, reason_not_to_run
+from workqueue.worker.failures import MOST_CRASHES, log_failure, reason_not_to_run
 from workqueue.worker.outbox import Outbox
 from workqueue.worker.pools.base import Pool
 from workqueue.worker.pools.coroutines import CoroutinePool
@@ -56,6 +57,7 @@ class Crew:
 
         self.held: set[Attempt] = set()
         self._suspects: set[Attempt] = set()
+        self._isolated: Attempt | None = None
         self._batches_in_line: list[Attempt] = []
         self.next_deadline = NEVER
         self.punctuality = Punctuality()
@@ -70,6 +72,13 @@ class Crew:
         return bool(self._suspects)
 
     @property
+    def is_isolating(self) -> bool:
+        """One crash from failing, a task runs alone, so that it fails for no crash but its own."""
+        return self.holds_suspect and any(
+            suspect.entry.crashes == MOST_CRASHES - 1 for suspect in self._suspects
+        )
+
+    @property
     def is_quick(self) -> bool:
         return all(pool.is_quick for pool in self.pools.values() if pool.load)
 
@@ -80,7 +89,6 @@ class Crew:
     def accept(self, entries: list[bytes], batches: Iterable[Batch]) -> None:
         """They count as held from now, and start at the next dispatch()."""
         handlers, fallback = self._handlers, self.fallback
-        pool_for, held = self._pool_for, self.held
         for raw_entry, batch in zip(entries, batches, strict=True):
             try:
                 entry = decode_entry(raw_entry)
@@ -90,15 +98,17 @@ class Crew:
                 continue
             handler = handlers.get(entry.type, fallback)
             attempt = Attempt(entry, handler, batch, len(raw_entry))
-            held.add(attempt)
+            self.held.add(attempt)
             if (entry.crashes or entry.invalid) and not self._may_run(attempt):
                 continue
-            if entry.timeout or handler.options.timeout:
-                deadline = batch.received + (attempt.timeout or 0)
-                self.next_deadline = min(self.next_deadline, deadline)
-            pool = pool_for[handler.pool]
-            pool.load += 1
-            pool.arrived.append(attempt)
+            self._line_up(attempt, batch.received)
+
+    def _line_up(self, attempt: Attempt, now: float) -> None:
+        if attempt.entry.timeout or attempt.handler.options.timeout:
+            self.next_deadline = min(self.next_deadline, now + (attempt.timeout or 0))
+        pool = self._pool_for[attempt.handler.pool]
+        pool.load += 1
+        pool.arrived.append(attempt)
 
     def _may_run(self, attempt: Attempt) -> bool:
         attempt.failure = reason_not_to_run(attempt)
@@ -107,9 +117,21 @@ class Crew:
             self._outbox.record([attempt])
         elif attempt.entry.crashes >= SUSPECT_CRASHES:
             self._suspects.add(attempt)
+        if attempt.entry.crashes == MOST_CRASHES - 1 and not attempt.failure:
+            self._isolated = attempt
+            return False
         return attempt.failure is None
 
+    def _release_isolated(self) -> None:
+        if self._isolated:
+            self._outbox.release(self._isolated)
+            self._isolated = None
+
     def dispatch(self) -> None:
+        if self._isolated and len(self.held) == 1:
+            attempt, self._isolated = self._isolated, None
+            attempt.batch = replace(attempt.batch, received=monotonic(), start_by=NEVER)
+            self._line_up(attempt, attempt.batch.received)
         for pool in self.pools.values():
             if pool.arrived:
                 last = pool.arrived[-1]
@@ -157,10 +179,13 @@ class Crew:
 
     def cancel(self, attempt: Attempt, reason: str) -> None:
         """One that has not started yet never will."""
-        if not self._abort(attempt, Failure(reason, "Canceled", may_retry=False, is_cancel=True)):
-            attempt.canceled = True
+        attempt.canceled = True
+        self._abort(attempt, Failure(reason, "Canceled", may_retry=False, is_cancel=True))
+        if attempt is self._isolated:
+            self._release_isolated()
 
     def give_back_waiting(self) -> None:
+        self._release_isolated()
         for pool in self.pools.values():
             self._give_back(pool.take_back())
 

@@ -19,6 +19,7 @@ logger = logging.getLogger("workqueue.task")
 MOST_CRASHES = 5
 _LONGEST_ERROR = 2000
 _LONGEST_TRACEBACK = 10_000
+_OWN_CODE = "workqueue."
 _JITTER = 1.25
 _LONGEST_BACKOFF = 600 / _JITTER
 _MOST_CACHED_STACKS = 500
@@ -53,10 +54,13 @@ def failure_from(error: BaseException, attempt: Attempt) -> Failure:
 
 
 def _format_traceback(error: BaseException) -> str:
+    top = error.__traceback__
+    while top and top.tb_next and top.tb_frame.f_globals.get("__name__", "").startswith(_OWN_CODE):
+        top = top.tb_next
     if error.__cause__ or error.__context__ or isinstance(error, BaseExceptionGroup):
-        return "".join(traceback.format_exception(error)).rstrip()
+        return "".join(traceback.format_exception(type(error), error, top)).rstrip()
     # Formatting a stack costs as much as fifty tasks, and in an outage it is the same each time.
-    frames, step = [], error.__traceback__
+    frames, step = [], top
     while step:
         frames.append((step.tb_frame.f_code, step.tb_lasti))
         step = step.tb_next
@@ -64,7 +68,7 @@ def _format_traceback(error: BaseException) -> str:
     if stack is None:
         if len(_stacks) >= _MOST_CACHED_STACKS:
             _stacks.clear()
-        stack = _stacks[tuple(frames)] = "".join(traceback.format_tb(error.__traceback__))
+        stack = _stacks[tuple(frames)] = "".join(traceback.format_tb(top))
     last_lines = "".join(traceback.format_exception_only(error)).rstrip()
     return f"Traceback (most recent call last):\n{stack}{last_lines}"
 

@@ -173,7 +173,8 @@ class Worker:
 
     def _pass_on_progress(self) -> None:
         self._progress_due = monotonic() + _PROGRESS_PAUSE
-        while self._progress:
+        # While Redis is away only each task's latest is kept.
+        while self._progress and len(self._outbox.parcels) <= 1:
             attempt, progress = self._progress.popitem()
             entry, token = attempt.entry, attempt.batch.token
             self._outbox.add(Report(entry.id, token, verdict="progress", progress=progress))

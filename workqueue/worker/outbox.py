@@ -93,7 +93,7 @@ class Outbox:
         last = self.parcels[-1] if self.parcels else None
         if (
             not last
-            or len(last.attempts) >= _MOST_PER_PARCEL
+            or max(len(last.attempts), len(last.reports)) >= _MOST_PER_PARCEL
             or last.size >= _MOST_BYTES_PER_PARCEL
         ):
             self.parcels.append(Parcel())

@@ -1,6 +1,6 @@
 -- Turns bare entries into tasks, each in its place in the list. One that another worker has
 -- adopted meanwhile is no longer found, so it is skipped.
--- Takes: queue, drafts, and for each its entry and its body. Returns: refusal or has_chores.
+-- Takes: queue, drafts, and for each its entry and its body. Returns: maybe refusals.
 --! use create
 
 local VACATED = '{"vacated":true}'
@@ -23,22 +23,20 @@ walk_entries(input.queue, 0, STEP_TASKS, function(kind, _, entry, position)
   end
 end)
 
-local refusal = check_drafts(drafts)
-if refusal then
-  refusal.index = drafts[refusal.index + 1].index
-  return reply({refusal = refusal})
-end
+call('SADD', key.queues, input.queue)
+local refusals = check_drafts(drafts)
+for _, refusal in ipairs(refusals) do refusal.index = drafts[refusal.index + 1].index end
+if #refusals > 0 then return reply({refusals = refusals}) end
 create_tasks(drafts)
 
 -- Tasks that are delayed, blocked, duplicates or for another queue leave the list.
-local list, vacated = queue_key(input.queue), 0
+local list, leaving = queue_key(input.queue), {}
 for _, draft in ipairs(drafts) do
-  if draft.same_as or not loaded[draft.id].adopted then
-    call('LSET', list, draft.found_at, VACATED)
-    vacated = vacated + 1
-  end
+  if draft.same_as or not loaded[draft.id].adopted then leaving[#leaving + 1] = draft.found_at end
 end
-if vacated > 0 then call('LREM', list, vacated, VACATED) end
-local has_chores = commit_and_settle()
+commit()
+for _, position in ipairs(leaving) do call('LSET', list, position, VACATED) end
+if #leaving > 0 then call('LREM', list, #leaving, VACATED) end
+commit_and_settle()
 ring_bells()
-return reply({has_chores = has_chores})
+return reply({})

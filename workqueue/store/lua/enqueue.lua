@@ -8,7 +8,7 @@ local drafts = input.drafts
 for i, draft in ipairs(drafts) do draft.body = ARGV[i + 1] end
 
 write_unless_full()
-local refusal = check_drafts(drafts)
+local refusal = check_drafts(drafts)[1]
 if refusal then return reply({refusal = refusal}) end
 create_tasks(drafts)
 local has_chores = false

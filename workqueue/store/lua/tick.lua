@@ -14,7 +14,7 @@ write_even_if_full()
 local draft, last_run = input.draft, schedule.last_id and load_task(schedule.last_id)
 draft.body = ARGV[2]
 local obstacle = not input.overlap and last_run and not ENDED[last_run.state] and last_run.id
-local is_refused = not obstacle and check_drafts({draft})
+local is_refused = not obstacle and check_drafts({draft})[1]
 obstacle = obstacle or draft.same_as
 
 local outcome = (obstacle or is_refused) and 'skipped' or 'fired'

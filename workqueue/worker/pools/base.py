@@ -85,6 +85,8 @@ class Pool(ABC):
 
     def abort(self, attempt: Attempt, failure: Failure | None = None) -> bool:
         """End a running attempt from outside. False if it is not running."""
+        if attempt in self.stuck:
+            return False
         self.stuck.add(attempt)
         runner = self.running.pop(attempt, None)
         if runner is None:

@@ -105,11 +105,10 @@ class _Minder:
     def run(self, attempt: Attempt) -> None:
         assert self.child is not None
         try:
-            if not attempt.canceled:
-                self.child.run(attempt)
+            self.child.run(attempt)
         except (EOFError, OSError):
             ending, self.child = self.child.end(_RESTART_PAUSE), None
-            if not attempt.canceled:
+            if not self.is_dismissed:
                 attempt.failure = Failure(f"its child process died, with {ending}", "ChildDied")
                 log_failure(attempt, attempt.failure)
 

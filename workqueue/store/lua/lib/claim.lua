@@ -68,15 +68,18 @@ local function claim_tasks(worker, given)
     end
   end
   commit()
+  save_slots()
 
-  local outcome, quiet_bells = {queues = {}, bare = bare_queue, rated = rated}, {}
+  local outcome, leftovers = {queues = {}, bare = bare_queue, rated = rated}, {}
   if #sources == 0 and not unfinished then
     outcome.unfilled = {room = demand.room, takes_suspect = demand.takes_suspect}
   end
   for i, queue in ipairs(demand.queues) do
     drop_head(queue.name, queue.popped or 0)
     if queue.is_empty or (queue.popped and call('EXISTS', queue_key(queue.name)) == 0) then
-      queues_to_ring[queue.name], quiet_bells[#quiet_bells + 1] = nil, family.bell .. queue.name
+      queues_to_ring[queue.name] = nil
+      table.insert(leftovers, family.bell .. queue.name)
+      table.insert(leftovers, family.stale .. queue.name)
     elseif queue.popped then
       queues_to_ring[queue.name] = true
     end
@@ -85,7 +88,7 @@ local function claim_tasks(worker, given)
     outcome.queues[i] = {name = queue.name, weight = queue.weight, turn = queue.turn % 2,
                          pass = math.max(queue.pass - reached, 0)}
   end
-  if #quiet_bells > 0 then call('DEL', unpack(quiet_bells)) end
+  if #leftovers > 0 then call('DEL', unpack(leftovers)) end
   flush_writes()
   return outcome, claimed
 end

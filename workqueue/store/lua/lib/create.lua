@@ -19,7 +19,7 @@ local function queue_is_unused(queue)
   for _, count in ipairs(call('HMGET', key.meta, unpack(fields))) do
     if count then return false end
   end
-  return call('EXISTS', queue_key(queue), family.parked .. queue) == 0
+  return call('EXISTS', queue_key(queue), family.parked .. queue, family.handlers .. queue) == 0
 end
 
 local function forget_unused_queues()
@@ -27,8 +27,7 @@ local function forget_unused_queues()
     if queue_is_unused(queue) then
       call('SREM', key.queues, queue)
       call('DEL', family.bell .. queue)
-      call('HDEL', key.meta, 'taken:' .. queue, 'total-completed:' .. queue,
-        'total-failed:' .. queue, 'total-canceled:' .. queue)
+      call('HDEL', key.meta, 'taken:' .. queue, 'total-completed:' .. queue, 'total-failed:' .. queue)
     end
   end
 end
@@ -47,20 +46,26 @@ local function has_room_for_queues(drafts)
 end
 
 -- Writes no task. Marks each draft that stands for an existing task with `same_as`, and returns
--- the first reason to refuse them all, if there is one.
+-- a refusal for each that cannot be made.
 local function check_drafts(drafts)
   local ids, rank_of, unique_ids = {}, {}, {}
+  local refusals = {}
+  local function refuse(i, cause, parent)
+    refusals[#refusals + 1] = {cause = cause, index = i - 1, parent = parent}
+    drafts[i].is_refused = true
+  end
+
   for i, draft in ipairs(drafts) do ids[i] = draft.id end
   for i, place in ipairs(read_many('HMGET', key.places, ids)) do
     local draft = drafts[i]
     local twin, existing = drafts[rank_of[draft.id] or 0], place and load_task(draft.id)
     if twin then
-      if twin.fingerprint ~= draft.fingerprint then return {cause = 'conflict', index = i - 1} end
+      if twin.fingerprint ~= draft.fingerprint then refuse(i, 'conflict') end
       draft.same_as = twin.same_as or twin.id
     elseif existing then
       local known = existing.extra.fingerprint
       if draft.fingerprint and known ~= draft.fingerprint and (known or body_of(existing) ~= draft.body) then
-        return {cause = 'conflict', index = i - 1}
+        refuse(i, 'conflict')
       end
       draft.same_as = draft.id
     elseif draft.unique then
@@ -73,15 +78,21 @@ local function check_drafts(drafts)
     if draft.depends_on and not draft.same_as then
       for position, parent in ipairs(read_many('HMGET', key.places, draft.depends_on)) do
         local id = draft.depends_on[position]
-        if (rank_of[id] or i) < i then
+        if (rank_of[id] or i) < i and not drafts[rank_of[id]].is_refused then
           draft.depends_on[position] = drafts[rank_of[id]].same_as or id
         elseif not parent then
-          return {cause = 'unknown_parent', index = i - 1, parent = id}
+          refuse(i, 'unknown_parent', id)
+          break
         end
       end
     end
   end
-  if not has_room_for_queues(drafts) then return {cause = 'too_many_queues', index = 0} end
+  if #refusals == 0 and not has_room_for_queues(drafts) then
+    for i, draft in ipairs(drafts) do
+      if call('SISMEMBER', key.queues, draft.queue) == 0 then refuse(i, 'too_many_queues') end
+    end
+  end
+  return refusals
 end
 
 local function new_task(draft)

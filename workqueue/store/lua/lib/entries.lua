@@ -4,7 +4,9 @@
 
 local STAMPED = '^{"id":"([^"]+)","stamp":(%d+),'
 local STALE, BARE = 1, 2
-local READ_CHUNK = 32   -- entries can be 1 MiB each
+local READ_CHUNK = 32
+
+local entries_per_read = 4   -- they can be 1 MiB each, so more are read only if they prove small
 
 local function entry_for(task)
   local extra = task.extra
@@ -23,13 +25,14 @@ end
 -- those that are marked. A kind is the task's type, or STALE, or BARE for an entry that came from
 -- another client (or whose task has vanished).
 local function read_entries(queue, from, wanted)
-  local entries = call('LRANGE', queue_key(queue), from, from + math.min(wanted, READ_CHUNK) - 1)
+  local entries = call('LRANGE', queue_key(queue), from, from + math.min(wanted, entries_per_read) - 1)
   local ids, stamps, marked, size = {}, {}, {}, 0
   for i = 1, #entries do
     local id, stamp = match(entries[i], STAMPED)
     ids[i], stamps[i], size = id or '', stamp or '', size + #entries[i]
   end
   bytes_handled = bytes_handled + size
+  if size > 0 then entries_per_read = math.min(math.ceil(#entries * STEP_BYTES / 4 / size), READ_CHUNK) end
   local kinds = read_many('HMGET', key.places, ids)
   for i = 1, #entries do
     local mark, its_queue, stamp, task_type = match(kinds[i] or '', '^pending(%+?) ([^ ]+) (%d+) (.*)')
@@ -69,6 +72,26 @@ local function drop_head(queue, count)
     call('LTRIM', queue_key(queue), count, -1)
     tally('taken', queue, count)
   end
+end
+
+local function has_stale_head(queue)
+  local _, _, kinds = read_entries(queue, 0, 1)
+  return kinds[1] == STALE
+end
+
+-- For queues that no worker reads. Returns true if a step was not enough.
+local function drop_stale_head(queue)
+  if not has_stale_head(queue) then return false end
+  local stale = 0
+  walk_entries(queue, 0, 2 * STEP_TASKS, function(kind, _, entry)
+    if kind ~= STALE then return true end
+    forget_stale(queue, entry)
+    stale = stale + 1
+  end)
+  drop_head(queue, stale)
+  flush_writes()
+  if call('EXISTS', queue_key(queue)) == 0 then call('DEL', family.bell .. queue) end
+  return has_stale_head(queue)
 end
 
 local function waiting_in(queue)

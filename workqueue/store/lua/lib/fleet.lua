@@ -1,6 +1,8 @@
 -- Workers joining and leaving.
 --! use outcomes liveness
 
+local LAST_CHANCE = 4   -- crashes
+
 local function count_handlers(profile, change)
   for _, queue in ipairs(profile.queues) do
     for _, task_type in ipairs(profile.types) do
@@ -35,11 +37,12 @@ end
 -- Hands back a step's worth of a worker's tasks, and forgets the worker once it holds none.
 -- Returns how many it handed back, and whether it is gone.
 local function retire_worker(worker, has_crashed)
-  local returned = 0
-  hand_back(held_by(worker), function(task)
+  local returned, held = 0, held_by(worker)
+  hand_back(held, function(task)
     if returned == STEP_TASKS or (returned > 0 and step_is_full()) then return 'stop' end
     returned = returned + 1
-    if has_crashed then
+    -- One crash from failing, a task waits for its worker to hold nothing else before it starts.
+    if has_crashed and not (task.extra.crashes == LAST_CHANCE and #held > 1) then
       set_extra(task, 'crashes', (task.extra.crashes or 0) + 1)
       record_failed_attempt(task, 'its worker died')
     end

@@ -4,7 +4,7 @@
 
 local LATEST_BOOKING = 3000   -- ms; no worker promises to start later than this
 
-local limit_by_type = {}
+local limit_by_type, slots_taken = {}, {}
 
 -- `declared` is the limit in the claiming worker's code. An operator's takes its place.
 local function limit_on(task_type, declared)
@@ -31,7 +31,10 @@ local function key_value(task, argument)
     end
   end
   if type(value) == 'number' then return string.format('%.17g', value) end
-  if type(value) == 'table' then return cjson.encode(value) end
+  if type(value) == 'table' then
+    local is_encoded, encoded = pcall(cjson.encode, value)   -- a huge integer reads as infinity
+    return is_encoded and encoded or ''
+  end
   return (type(value) == 'string' or value == true) and tostring(value) or ''
 end
 
@@ -42,9 +45,8 @@ end
 
 -- When the bucket may next admit a task: nil for now, 'inf' for when a slot is freed.
 local function limit_opens_at(bucket, limit)
-  if limit.max_running and tonumber(call('HGET', key.running, bucket) or 0) >= limit.max_running then
-    return 'inf'
-  end
+  local running = limit.max_running and (call('HGET', key.running, bucket) or 0) + (slots_taken[bucket] or 0)
+  if running and running >= limit.max_running then return 'inf' end
   local oldest = limit.starts and call('LINDEX', family.starts .. bucket, limit.starts - 1)
   local opens = oldest and oldest + limit.window
   return opens and opens > NOW and digits(opens * 1000) or nil
@@ -53,7 +55,7 @@ end
 -- A start is booked for the latest moment at which the worker will make it, since the rate must
 -- hold between real starts and not just between claims.
 local function charge_limit(task, bucket, limit, start_within)
-  call('HINCRBY', key.running, bucket, 1)
+  slots_taken[bucket] = (slots_taken[bucket] or 0) + 1
   set_extra(task, 'slot', bucket)
   if limit.starts then
     local starts, booked = family.starts .. bucket, digits(NOW + start_within)
@@ -62,4 +64,9 @@ local function charge_limit(task, bucket, limit, start_within)
     call('PEXPIRE', starts, limit.window + LATEST_BOOKING)
     set_extra(task, 'booked', booked)
   end
+end
+
+-- After the commit, so that no error before it can leave a slot taken by nobody.
+local function save_slots()
+  for bucket, count in pairs(slots_taken) do call('HINCRBY', key.running, bucket, count) end
 end

@@ -1,19 +1,6 @@
 -- The frame of the operator's verbs, which take ids and maybe only_state, and return a word
--- for each id that this step reached, and has_chores.
+-- for each id that this step reached, has_chores, and untidy (queues whose head is stale).
 --! use create history
-
-local function drop_stale_head(queue)
-  local stale, _, _, kinds = 0, read_entries(queue, 0, 1)
-  if kinds[1] ~= STALE then return end
-  walk_entries(queue, 0, 2 * STEP_TASKS, function(kind, _, entry)
-    if kind ~= STALE then return true end
-    forget_stale(queue, entry)
-    stale = stale + 1
-  end)
-  drop_head(queue, stale)
-  flush_writes()
-  if call('EXISTS', queue_key(queue)) == 0 then call('DEL', family.bell .. queue) end
-end
 
 local function operate(verb)
   write_even_if_full()
@@ -31,7 +18,10 @@ local function operate(verb)
     if step_is_full() then break end
   end
   local has_chores = commit_and_settle()
-  for queue in pairs(dequeued) do drop_stale_head(queue) end
+  local untidy = {}
+  for queue in pairs(dequeued) do
+    if drop_stale_head(queue) then untidy[#untidy + 1] = queue end
+  end
   ring_bells()
-  return reply({answers = answers, has_chores = has_chores})
+  return reply({answers = answers, has_chores = has_chores, untidy = untidy})
 end

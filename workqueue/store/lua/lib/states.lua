@@ -28,7 +28,7 @@ local function enter(state, queue, ids, run, score)
   later_for_each(ids, 'ZADD', key[state], score or run.ended)
   if ENDED[state] then
     tally('bytes', state, run.weight * #ids)
-    tally('total-' .. state, queue, #ids)
+    if state ~= 'canceled' then tally('total-' .. state, queue, #ids) end
   end
 end
 

@@ -23,12 +23,15 @@ local function add_links(view, task, most)
   end
 end
 
-local function served_queues()
-  local served = {}
+-- The queues that live workers serve, and the retries of the types that they register.
+local function survey_fleet()
+  local fleet = {queues = {}, retries = {}}
   for _, worker in ipairs(live_workers()) do
-    for _, queue in ipairs(cjson.decode(worker.profile).queues) do served[queue] = true end
+    local profile = cjson.decode(worker.profile)
+    for _, queue in ipairs(profile.queues) do fleet.queues[queue] = true end
+    for task_type, retries in pairs(profile.retries) do fleet.retries[task_type] = retries end
   end
-  return served
+  return fleet
 end
 
 local function view_of(task)
@@ -45,16 +48,17 @@ end
 -- Returns the fields `tasks` and `reached` (how many ids this step covered), and for each task
 -- its body, result, attempts and progress. It names up to `links` parents and dependents.
 local function describe(ids, links)
-  local views, blobs, reached, served = {}, {}, 0, nil
+  local views, blobs, reached, fleet = {}, {}, 0, nil
   bytes_handled = 0
   for _, task in ipairs(load_tasks(ids)) do
     if step_is_full() then break end
     reached = reached + 1
     if task then
       local view = view_of(task)
+      if task.state == 'pending' or not view.retries then fleet = fleet or survey_fleet() end
+      view.retries = view.retries or fleet.retries[task.type]
       if task.state == 'pending' then
-        served = served or served_queues()
-        view.is_served = served[task.queue]
+        view.is_served = fleet.queues[task.queue]
         view.is_paused = call('SISMEMBER', key.paused, task.queue) == 1
       end
       add_links(view, task, links)
