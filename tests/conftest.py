@@ -1,4 +1,5 @@
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -7,6 +8,9 @@ from tests.support.project import Project
 from tests.support.proxy import Proxy
 from tests.support.servers import RedisServer
 from workqueue.settings import is_setting
+
+# A shell ignores Ctrl-C in its background jobs, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -3,16 +3,25 @@
 import statistics
 import time
 from contextlib import suppress
+from typing import NamedTuple
 
 from bench.scale.rig import MILLION, Figures, Rig
 from workqueue.errors import RedisFull
 
 _UNBOUNDED_HISTORY = {"WORKQUEUE_COMPLETED_BYTES": "8GiB", "WORKQUEUE_FAILED_BYTES": "8GiB"}
+_SMALL = 100_000
 _DAY_MS = 24 * 3600 * 1000
 
 
-def _drain(rig: Rig, size: int) -> tuple[float, float, float, float]:
-    """Bytes of Redis per task, tasks per second, Redis's CPU seconds per task, the worker's RSS."""
+class _Drain(NamedTuple):
+    bytes_each: float
+    first_rate: float
+    whole_rate: float
+    redis_seconds_each: float
+    worker_bytes: float
+
+
+def _drain(rig: Rig, size: int) -> _Drain:
     rig.clear()
     empty = rig.redis.info("memory")["used_memory"]
     rig.wq.admin.pause("default")
@@ -21,21 +30,26 @@ def _drain(rig: Rig, size: int) -> tuple[float, float, float, float]:
     with rig.worker() as worker:
         cpu, started = rig.redis_cpu_seconds(), time.perf_counter()
         rig.wq.admin.resume("default")
-        rig.wait_for("total_done", size)
-        rate = size / (time.perf_counter() - started)
-        return each, rate, (rig.redis_cpu_seconds() - cpu) / size, worker.memory_info().rss
+        rates = []
+        for count in (_SMALL, size):
+            rig.wait_for("total_done", count)
+            rates.append(rig.count("total_done") / (time.perf_counter() - started))
+        cpu_each = (rig.redis_cpu_seconds() - cpu) / size
+        return _Drain(each, rates[0], rates[1], cpu_each, worker.memory_info().rss)
 
 
 def drain_by_size(rig: Rig) -> Figures:
-    runs: dict[int, list[tuple[float, ...]]] = {100_000: [], MILLION: []}
+    runs: dict[int, list[_Drain]] = {_SMALL: [], MILLION: []}
     for size in [*runs] * 3:
         runs[size].append(_drain(rig, size))
-    for size, figures in runs.items():
-        each, rate, cpu, memory = map(statistics.median, zip(*figures, strict=True))
+    for size, drains in runs.items():
+        median = _Drain(*map(statistics.median, zip(*drains, strict=True)))
+        first = f" ({median.first_rate:,.0f}/s over the first 100,000)" if size > _SMALL else ""
         yield (
-            f"Draining all of {size:,} `send_email` tasks (no-op handler, median of 3)",
-            f"{rate:,.0f}/s; {each:.0f} bytes of Redis per waiting task; "
-            f"{cpu * 1e6:.1f} µs of Redis CPU per task; worker {memory / 1e6:.0f} MB",
+            f"Draining {size:,} `send_email` tasks with a no-op handler (median of 3)",
+            f"{median.whole_rate:,.0f}/s{first}; {median.bytes_each:.0f} bytes of Redis per waiting "
+            f"task; {median.redis_seconds_each * 1e6:.1f} µs of Redis CPU per task; "
+            f"worker {median.worker_bytes / 1e6:.0f} MB",
         )
 
 

@@ -1,7 +1,7 @@
 """What operators do, with a large backlog and many failures."""
 
 import sys
-from contextlib import chdir, redirect_stdout
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from functools import partial
 from io import StringIO
 from unittest.mock import patch
@@ -35,7 +35,7 @@ def look_ups_by_size(rig: Rig) -> Figures:
 
 def _run_command(*arguments: str) -> None:
     """In this process, so that Python's start-up is left out."""
-    with redirect_stdout(StringIO()):
+    with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
         if main(arguments, standalone_mode=False):
             sys.exit(f"workqueue {' '.join(arguments)} failed")
 

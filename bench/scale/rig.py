@@ -33,7 +33,7 @@ class Rig:
         self.redis.config_set("slowlog-max-len", 100_000)
 
     def clear(self) -> None:
-        self.redis.flushall()
+        self.redis.execute_command("FLUSHALL", "SYNC")
         self.redis.slowlog_reset()
         self.redis.config_resetstat()
 

@@ -87,7 +87,7 @@ def test_a_payload_comes_back_unchanged(api, post):
     ("body", "cause"),
     [
         ("", "the body is empty"),
-        ('{"type": "job",\n}', "line 2 column 1"),
+        ('{"type":\n}', "line 2 column 1"),
         ("{'type': 'job'}", "line 1 column 2"),
         ("type=job", "not valid JSON"),
         ('{"type": "é"}'.encode("cp1252"), "not UTF-8 text: see byte 10"),

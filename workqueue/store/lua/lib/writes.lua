@@ -31,12 +31,14 @@ end
 local function later_for_each(ids, command, target, score, value)
   local arguments = arguments_for(command, target)
   local size = #arguments
-  for i = 1, #ids do
-    if score or value then
+  if score or value then
+    for i = 1, #ids do
       arguments[size + 1], arguments[size + 2], size = score or ids[i], value or ids[i], size + 2
-    else
-      arguments[size + 1], size = ids[i], size + 1
     end
+  elseif size == 0 and #ids <= MOST_ARGUMENTS then
+    gathered[command][target] = {unpack(ids)}
+  else
+    for i = 1, #ids do arguments[size + i] = ids[i] end
   end
 end
 
