@@ -47,8 +47,9 @@ def drain_by_size(rig: Rig) -> Figures:
         first = f" ({median.first_rate:,.0f}/s over the first 100,000)" if size > _SMALL else ""
         yield (
             f"Draining {size:,} `send_email` tasks with a no-op handler (median of 3)",
-            f"{median.whole_rate:,.0f}/s{first}; {median.bytes_each:.0f} bytes of Redis per waiting "
-            f"task; {median.redis_seconds_each * 1e6:.1f} µs of Redis CPU per task; "
+            f"{median.whole_rate:,.0f}/s{first}; "
+            f"{median.bytes_each:.0f} bytes of Redis per waiting task; "
+            f"{median.redis_seconds_each * 1e6:.1f} µs of Redis CPU per task; "
             f"worker {median.worker_bytes / 1e6:.0f} MB",
         )
 

@@ -137,13 +137,14 @@ class Session:
             request["demand"] = demand
         if nudge:
             request["nudge"] = True
-        fields, entries = self._link.run("exchange", request, resend=False, meanwhile=meanwhile)
+        script = "exchange" if demand else "report"
+        fields, entries = self._link.run(script, request, resend=False, meanwhile=meanwhile)
         return _decode_claims(fields), entries
 
     def wait_and_claim(self, demand: Demand) -> tuple[Claims, list[bytes]]:
         """Wait in BLPOP for a bell. The claim is sent with it, so Redis runs it straight away."""
         request = {**self._request(), "demand": demand}
-        fields, entries = self._link.run("exchange", request, resend=False, first=self._blpop)
+        fields, entries = self._link.run("claim", request, resend=False, first=self._blpop)
         return _decode_claims(fields), entries
 
     def heartbeat(self, *, connected_for: float, stopping: bool) -> Pulse:

@@ -20,7 +20,7 @@ from workqueue.worker.outbox import Outbox, Parcel
 
 # Other workers wait 3 s before they recover a task, so a claim younger than this is still ours.
 _CLAIM_LIFETIME = 2.5
-_STREAMING_BATCH = 64
+_STREAMING_BATCH = 16
 
 Reply = tuple[Claims, list[bytes]]
 

@@ -12,6 +12,7 @@ from workqueue.worker.runtime import Runtime
 # Tasks are claimed ahead only if they should start within this many seconds.
 _HORIZON = 0.005
 _MOST_AHEAD = 1000
+_RAMP = 16
 _MOST_BYTES_AHEAD = 8 * 1024 * 1024
 _QUICK_SECONDS = 0.001
 
@@ -71,7 +72,9 @@ class Pool(ABC):
     def note_pace(self, count: int, seconds: float, size: int, last: Attempt) -> None:
         """Set the look-ahead from `count` attempts that just ended, given their totals."""
         waited = last.started - last.batch.received
-        by_waiting = self._ahead * _HORIZON / waited if waited > _HORIZON else self._ahead + count
+        by_waiting = (
+            self._ahead * _HORIZON / waited if waited > _HORIZON else self._ahead + _RAMP * count
+        )
         by_duration = self.size * _HORIZON * count / max(seconds, 1e-9)
         by_size = _MOST_BYTES_AHEAD * count / size
         self._ahead = int(min(by_waiting, by_duration, by_size, _MOST_AHEAD))

@@ -1,5 +1,5 @@
 -- Whether the claiming worker may start a task now, and where the task waits if not.
---! use history limits
+--! use states limits
 
 local SUSPECT_CRASHES = 2
 
