@@ -9,6 +9,7 @@ from msgspec.json import decode
 from workqueue.settings import Settings
 from workqueue.store.describing import moment
 from workqueue.store.link import Link
+from workqueue.store.scripts import load_script
 from workqueue.store.wire import (
     ANY_TYPE,
     Claims,
@@ -99,6 +100,8 @@ class Session:
         self._blpop = ("BLPOP", *bells, IDLE_SECONDS)
         self._retention_for: int | None = None
         self._retention_json = msgspec.Raw()
+        for script in ("claim", "report", "exchange"):
+            load_script(script)  # or the first tasks would wait while it is put together
 
     def _request(self) -> dict[str, Any]:
         maxmemory = self._link.facts.maxmemory
