@@ -40,7 +40,7 @@ def test_every_supported_attribute_holds(project, wq):
     done = project.run("worker", "jobs.WorkerSettings")
 
     assert (done.returncode, done.stdout) == (0, "goodbye after hello\n")
-    assert "async 4" in done.stderr
+    assert "4 coroutines" in done.stderr
     assert greeting.result(0) == ["hello", "Ann", "g", 2]
     assert (hanging.get().state, len(hanging.get().attempts)) == ("failed", 2)
     assert elsewhere.get().state == "pending"
