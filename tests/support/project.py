@@ -72,6 +72,10 @@ class Program:
         return psutil.Process(self.pid).children(recursive=True)
 
     def destroy(self):
+        if "COVERAGE_PROCESS_CONFIG" in os.environ:  # a killed process saves no figures
+            self.process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(5)
         with suppress(psutil.Error):
             for child in self.descendants() if self.is_running else ():
                 with suppress(psutil.Error):
