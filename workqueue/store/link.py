@@ -28,6 +28,7 @@ Reply = tuple[bytes, list[bytes]]
 
 _FACTS_LIFETIME = 5.0
 _REPLICA_FACTS_LIFETIME = 1.0
+_FAILOVER_DOUBT = 10.0
 _MOST_IDLE_CONNECTIONS = 64
 _MOST_TRIES = 3
 # The socket's time-out is for a whole send, so a long request goes in pieces.
@@ -90,6 +91,7 @@ class Link:
         self._replica_wait = settings.replica_wait
         self._connect = connect or self.address.connection
         self._pool = _Pool()
+        self._replicated: tuple[str | None, float] = None, 0.0
 
     def new_connection(self) -> AbstractConnection:
         connection = self._connect()
@@ -166,11 +168,17 @@ class Link:
 
     def _check_server(self, pool: _Pool, connection: AbstractConnection) -> None:
         facts = read_facts(connection)
+        now, history = monotonic(), facts.replication_id
+        if facts.has_replicas:
+            self._replicated = history, now
         # Losing every replica is what a failover looks like to the old primary.
-        if not facts.has_replicas and self.address.is_replaced(facts.replication_id):
+        elif self.address.is_replaced(history):
             raise ReadOnlyError("Sentinel is replacing the primary")
-        self.facts = facts
-        pool.has_replicas, pool.checked_at = facts.has_replicas, monotonic()
+        # Sentinel may be slow to say so, and until it can, a write must not pass for safe.
+        last_history, seen_at = self._replicated
+        is_in_doubt = history == last_history and now - seen_at < _FAILOVER_DOUBT
+        self.facts, pool.checked_at = facts, now
+        pool.has_replicas = facts.has_replicas or (is_in_doubt and self.address.mode == "sentinel")
 
     def _wait_for_replica(self, connection: AbstractConnection) -> None:
         connection.send_command("WAIT", 1, max(round(self._replica_wait * 1000), 1))
