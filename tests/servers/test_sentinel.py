@@ -10,7 +10,7 @@ from tests.servers.topologies import SERVICE, Sentinels, addresses, start_sentin
 from tests.support.servers import free_port
 from tests.support.waiting import eventually
 from workqueue import WorkQueue
-from workqueue.errors import LoginRefused, RedisUnavailable
+from workqueue.errors import LoginRefused, NotReplicated, RedisUnavailable
 
 
 def kill_the_primary(group):
@@ -63,6 +63,50 @@ def test_a_primary_whose_replica_was_promoted_is_not_written_to(new_redis, new_p
     group.replica.kill()
     wq.enqueue("generate_pdf")
     assert group.primary.client.llen("task_queue") == 1
+
+
+def freeze_the_replica(group):
+    group.replica.process.send_signal(signal.SIGSTOP)
+
+
+def kill_the_sentinels(group):
+    for sentinel in group.sentinels:
+        sentinel.kill()
+
+
+def leave_one_sentinel_and_no_replica(group):
+    """The small side of a network partition."""
+    for server in (group.replica, *group.sentinels[1:]):
+        server.kill()
+    left = group.sentinels[0].client
+    eventually(lambda: all(peer["is_sdown"] for peer in left.sentinel_sentinels(SERVICE)))
+
+
+@pytest.mark.parametrize(
+    "fault", [freeze_the_replica, kill_the_sentinels, leave_one_sentinel_and_no_replica]
+)
+def test_no_task_is_accepted_while_a_failover_cannot_be_ruled_out(new_redis, fault):
+    group = Sentinels(new_redis, down_after=20 if fault is freeze_the_replica else 2)
+    wq = WorkQueue(group.url, replica_wait=0.1)
+    wq.enqueue("generate_pdf")
+    group.replica.client.replicaof("NO", "ONE")
+    fault(group)
+    eventually(lambda: group.primary.client.info()["connected_slaves"] == 0)
+
+    for _ in range(15):  # their waits outlast what the client remembers of the replica
+        with pytest.raises(NotReplicated):
+            wq.enqueue("generate_pdf")
+    wq.close()
+
+
+def test_the_sentinel_with_the_latest_news_is_believed(new_redis, new_project, server):
+    replaced = new_redis().start()
+    stale = start_sentinel(new_redis, replaced)
+    informed = start_sentinel(new_redis, server, f"sentinel config-epoch {SERVICE} 1")
+
+    new_project(f"redis+sentinel://{addresses([stale, informed])}/{SERVICE}").wq.enqueue("job")
+
+    assert (replaced.client.llen("task_queue"), server.client.llen("task_queue")) == (0, 1)
 
 
 def test_sentinels_that_are_down_or_out_of_date_are_passed_over(new_redis, new_project, server):

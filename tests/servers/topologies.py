@@ -32,10 +32,12 @@ def wait_for_replica(primary):
 class Sentinels:
     """A primary, a replica and three Sentinels."""
 
-    def __init__(self, new_redis):
+    def __init__(self, new_redis, down_after=2):
         self.primary, self.replica = (new_redis(*QUICK_SYNC).start() for _ in range(2))
         follow(self.replica, self.primary)
-        self.sentinels = [start_sentinel(new_redis, self.primary) for _ in range(3)]
+        self.sentinels = [
+            start_sentinel(new_redis, self.primary, down_after=down_after) for _ in range(3)
+        ]
         self.url = f"redis+sentinel://{addresses(self.sentinels)}/{SERVICE}"
         for sentinel in self.sentinels:
             eventually(lambda client=sentinel.client: self._is_informed(client), 40)
@@ -52,11 +54,11 @@ class Sentinels:
         eventually(lambda: any(map(names_the_replica, self.sentinels)), 60)
 
 
-def start_sentinel(new_redis, primary, *directives, password=None):
+def start_sentinel(new_redis, primary, *directives, password=None, down_after=2):
     sentinel = new_redis("--sentinel", password=password)
     lines = (
         f"sentinel monitor {SERVICE} 127.0.0.1 {primary.port} 2",
-        f"sentinel down-after-milliseconds {SERVICE} 2000",
+        f"sentinel down-after-milliseconds {SERVICE} {down_after * 1000}",
         f"sentinel failover-timeout {SERVICE} 5000",
         *directives,
     )

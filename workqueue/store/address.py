@@ -1,20 +1,24 @@
 """Finding the server that holds the namespace right now."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
-from redis import RedisError, ResponseError
+from redis import RedisError
 from redis.connection import AbstractConnection, Connection
 from redis.crc import key_slot
 from redis.exceptions import ConnectionError as RedisConnectionError
+from redis.exceptions import ReadOnlyError
 
 from workqueue.settings import Settings
 from workqueue.store.facts import ask, read_info
 from workqueue.store.refusals import is_bad_login
+from workqueue.store.sentinel import Opinion, ask_opinion
 from workqueue.store.url import Node, read_url
 
 _LOOKUP_TIMEOUT = 1.0
+
+Answer = TypeVar("Answer")
 
 
 class Address:
@@ -54,26 +58,34 @@ class Address:
             self.mode = "cluster"
         self.primary = None
 
-    def is_replaced(self, replication_id: str) -> bool:
-        """Whether Sentinel has promoted a replica of the primary that we use.
+    def is_in_doubt(self, connection: AbstractConnection, replication_id: str) -> bool:
+        """Whether a primary that has no replicas may have lost them to a failover.
 
-        The old primary goes on taking writes for some seconds, and then throws them away.
+        It would go on taking writes for some seconds, and then throw them away. Where that is
+        certain, this raises ReadOnlyError, as the server itself soon will.
         """
-        if self.mode != "sentinel":
+        if self.mode != "sentinel" or not isinstance(connection, Connection):
             return False
         try:
-            primary, *replicas = self._look_up()
+            _, opinion = next(self._answers(self._ask_sentinel))
+            is_replaced = opinion.primary != (connection.host, connection.port) or any(
+                self._has_succeeded(heir, replication_id) for heir in opinion.heirs
+            )
         except RedisError:
-            return False
-        return primary != self.primary or any(
-            self._has_succeeded(replica, replication_id) for replica in replicas
-        )
+            return True
+        if is_replaced:
+            raise ReadOnlyError("Sentinel is replacing the primary")
+        return opinion.is_cut_off
 
-    def _has_succeeded(self, replica: Node, replication_id: str) -> bool:
-        with suppress(RedisError), self._visit(replica) as connection:
-            info = read_info(connection)
-            return info.get("role") == "master" and info.get("master_replid2") == replication_id
-        return False
+    def _has_succeeded(self, heir: Node, replication_id: str) -> bool:
+        try:
+            with self._visit(heir) as connection:
+                info = read_info(connection)
+        except RedisConnectionError as error:
+            if isinstance(error.__cause__ or error.__context__, ConnectionRefusedError):
+                return False
+            raise
+        return info.get("role") == "master" and info.get("master_replid2") == replication_id
 
     def _connection_to(self, node: Node, **options: Any) -> AbstractConnection:
         options = {**self._url.options, "host": node[0], "port": node[1], **options}
@@ -90,54 +102,44 @@ class Address:
             connection.disconnect()
 
     def _find_primary(self) -> Node:
-        members = self._look_up()
-        guides = self._guides
-        if self.mode == "cluster":
+        if self.mode == "sentinel":
+            # All are asked, since news of a failover takes seconds to reach them all.
+            guide, opinion = max(self._answers(self._ask_sentinel), key=lambda said: said[1].epoch)
+            primary, known = opinion.primary, self._guides
+        else:
+            guide, members = next(self._answers(self._ask_cluster))
             # Its replicas can be asked when the primary itself has gone.
-            known = [*self.nodes, *members]
-            guides = list(dict.fromkeys([*(node for node in guides if node in known), *known]))
-        if members[0] == self._last_found:
-            # That one has just failed us, and this guide may be cut off from the news.
-            guides = [*guides[1:], guides[0]]
-        self._guides, self._last_found = guides, members[0]
-        return members[0]
+            primary, known = members[0], [*self.nodes, *members]
+        in_order = dict.fromkeys([*self._guides, *known])
+        others = [node for node in in_order if node != guide and node in known]
+        # If that primary has just failed us, this guide may be cut off from the news.
+        self._guides = [*others, guide] if primary == self._last_found else [guide, *others]
+        self._last_found = primary
+        return primary
 
-    def _look_up(self) -> list[Node]:
-        """The primary and then its replicas, from the first Sentinel or node that can tell."""
-        ask_guide = self._ask_sentinel if self.mode == "sentinel" else self._ask_cluster
-        guides, problem = self._guides, ""
-        for guide in guides:
+    def _answers(self, ask_guide: Callable[[Node], Answer]) -> Iterator[tuple[Node, Answer]]:
+        """From each Sentinel or node that can tell. It raises if none can."""
+        has_answer, problem = False, ""
+        for guide in self._guides:
             try:
-                members = ask_guide(guide)
+                answer = ask_guide(guide)
             except RedisError as error:
                 if is_bad_login(error):
                     raise
                 problem = str(error)
+                self._guides = [*(other for other in self._guides if other != guide), guide]
             else:
-                self._guides = [guide, *(other for other in guides if other != guide)]
-                return members
-        raise RedisConnectionError(f"cannot find the primary: {problem}")
+                has_answer = True
+                yield guide, answer
+        if not has_answer:
+            raise RedisConnectionError(f"cannot find the primary: {problem}")
 
-    def _ask_sentinel(self, sentinel: Node) -> list[Node]:
-        service = self._url.service
+    def _ask_sentinel(self, sentinel: Node) -> Opinion:
         with self._visit(sentinel, db=0, **self._url.sentinel_login) as connection:
-            # In this order, a replica that is promoted in between shows in one answer or the other.
-            listed = []
-            with suppress(ResponseError):
-                listed = ask(connection, "SENTINEL", "REPLICAS", service)
-            primary = ask(connection, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", service)
-        if not primary:
-            raise RedisError(f"Sentinel knows no primary named {service!r}")
-        replicas = [dict(zip(fields[::2], fields[1::2], strict=True)) for fields in listed]
-        answering = [
-            (replica[b"ip"], replica[b"port"])
-            for replica in replicas
-            if replica[b"runid"]
-            and not {b"s_down", b"disconnected"} & {*replica[b"flags"].split(b",")}
-        ]
-        return [(host.decode(), int(port)) for host, port in (primary, *answering)]
+            return ask_opinion(connection, self._url.service)
 
     def _ask_cluster(self, node: Node) -> list[Node]:
+        """The slot's primary, and then its replicas."""
         with self._visit(node) as connection:
             ranges = ask(connection, "CLUSTER", "SLOTS")
         for first, last, *members in ranges:

@@ -12,7 +12,7 @@ from weakref import WeakSet
 import hiredis
 import msgspec
 from redis.connection import AbstractConnection
-from redis.exceptions import MovedError, NoScriptError, ReadOnlyError, RedisError
+from redis.exceptions import MovedError, NoScriptError, RedisError
 
 from workqueue.errors import NotReplicated
 from workqueue.settings import Settings
@@ -28,7 +28,6 @@ Reply = tuple[bytes, list[bytes]]
 
 _FACTS_LIFETIME = 5.0
 _REPLICA_FACTS_LIFETIME = 1.0
-_FAILOVER_DOUBT = 10.0
 _MOST_IDLE_CONNECTIONS = 64
 _MOST_TRIES = 3
 # The socket's time-out is for a whole send, so a long request goes in pieces.
@@ -61,7 +60,7 @@ class _Pool:
         self.room = _MOST_IDLE_CONNECTIONS
         self.pid = os.getpid()
         self.checked_at = -float("inf")
-        self.has_replicas = False
+        self.awaits_replica = False
 
     def close(self) -> None:
         idle, self.idle, self.room = self.idle, [], 0
@@ -91,7 +90,6 @@ class Link:
         self._replica_wait = settings.replica_wait
         self._connect = connect or self.address.connection
         self._pool = _Pool()
-        self._replicated: tuple[str | None, float] = None, 0.0
 
     def new_connection(self) -> AbstractConnection:
         connection = self._connect()
@@ -141,7 +139,7 @@ class Link:
                 except NoScriptError:
                     ask(connection, "SCRIPT", "LOAD", script.source)
                     reply = _round_trip(connection, command, None, None)
-                if replicate and pool.has_replicas and self._replica_wait:
+                if replicate and pool.awaits_replica and self._replica_wait:
                     may_have_run = True
                     self._wait_for_replica(connection)
             except RedisError as error:
@@ -168,17 +166,10 @@ class Link:
 
     def _check_server(self, pool: _Pool, connection: AbstractConnection) -> None:
         facts = read_facts(connection)
-        now, history = monotonic(), facts.replication_id
-        if facts.has_replicas:
-            self._replicated = history, now
-        # Losing every replica is what a failover looks like to the old primary.
-        elif self.address.is_replaced(history):
-            raise ReadOnlyError("Sentinel is replacing the primary")
-        # Sentinel may be slow to say so, and until it can, a write must not pass for safe.
-        last_history, seen_at = self._replicated
-        is_in_doubt = history == last_history and now - seen_at < _FAILOVER_DOUBT
-        self.facts, pool.checked_at = facts, now
-        pool.has_replicas = facts.has_replicas or (is_in_doubt and self.address.mode == "sentinel")
+        pool.awaits_replica = facts.has_replicas or self.address.is_in_doubt(
+            connection, facts.replication_id
+        )
+        self.facts, pool.checked_at = facts, monotonic()
 
     def _wait_for_replica(self, connection: AbstractConnection) -> None:
         connection.send_command("WAIT", 1, max(round(self._replica_wait * 1000), 1))
