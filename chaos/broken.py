@@ -29,4 +29,4 @@ def _load_broken(name: str) -> Script:
 
 
 if BREAKAGE_VARIABLE in os.environ:
-    patch("workqueue.store.link.load_script", _load_broken).start()
+    patch("workqueue.store.pool.load_script", _load_broken).start()

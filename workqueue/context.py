@@ -1,6 +1,5 @@
 """One run of a task, and the view of it that handlers and hooks get."""
 
-from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any, Protocol
 
@@ -58,7 +57,6 @@ class Attempt(Struct, eq=False):
     result: str | None = None
     failure: Failure | None = None
     canceled: bool = False
-    parent_results: Sequence[bytes] = ()
 
     @property
     def retries(self) -> int:
@@ -105,7 +103,7 @@ class CurrentTask:
     @property
     def parents(self) -> list[Any]:
         """The results of the tasks in `depends_on`, in that order."""
-        return [decode(result) for result in self._attempt.parent_results]
+        return [decode(result) for result in self._attempt.entry.parent_results or ()]
 
     @property
     def canceled(self) -> bool:

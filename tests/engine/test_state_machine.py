@@ -139,6 +139,7 @@ class Queue(RuleBasedStateMachine):
                 queues=[QueueShare(name, 1) for name in QUEUES],
                 fallback_pool="thread",
                 start_within=50,
+                suspect_crashes=2,
                 has_fallback=True,
                 takes_suspect=takes_suspect,
             )

@@ -43,11 +43,11 @@ def test_a_waiter_looks_again_when_redis_took_its_subscription_but_no_script(wq,
     task = wq.enqueue("generate_pdf")
     ended = wq.admin.watch(task.id)
     eventually(server.client.pubsub_channels)
-    server.client.execute_command("ACL", "SETUSER", "default", "-evalsha")
+    server.client.execute_command("ACL", "SETUSER", "default", "-evalsha", "-fcall")
     server.client.client_kill_filter(_type="pubsub")
     server.client.hdel("{task_queue}:places", task.id)
     eventually(lambda: server.client.pubsub_channels() and server.client.acl_log()[0]["count"] > 1)
-    server.client.execute_command("ACL", "SETUSER", "default", "+evalsha")
+    server.client.execute_command("ACL", "SETUSER", "default", "+evalsha", "+fcall")
 
     assert ended.result(20).word == "deleted"
 

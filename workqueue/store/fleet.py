@@ -1,6 +1,7 @@
 """What workers say to Redis."""
 
 from collections.abc import Callable, Sequence
+from time import monotonic
 from typing import Any, NamedTuple
 
 import msgspec
@@ -9,9 +10,9 @@ from msgspec.json import decode
 from workqueue.settings import Settings
 from workqueue.store.describing import moment
 from workqueue.store.link import Link
-from workqueue.store.scripts import load_script
 from workqueue.store.wire import (
     ANY_TYPE,
+    LAST_CHANCE,
     Claims,
     Completion,
     Demand,
@@ -28,6 +29,8 @@ from workqueue.views import RunningTask, WorkerInfo
 # A bare RPUSH rings no bell, so an idle worker looks for itself this often.
 IDLE_SECONDS = 0.5
 _HISTORY_SHARE_OF_MAXMEMORY = 5
+# Trimming history by one task costs about as much as by fifty.
+_TRIM_PAUSE = 0.01
 
 _decode_claims = msgspec.json.Decoder(Claims).decode
 decode_entry = msgspec.json.Decoder(Entry).decode
@@ -98,21 +101,11 @@ class Session:
         self._settings = settings
         bells = (f"{link.prefix}bell:{name}" for name in (f"@{worker}", *profile.queues))
         self._blpop = ("BLPOP", *bells, IDLE_SECONDS)
-        self._retention_for: int | None = None
-        self._retention_json = msgspec.Raw()
-        for script in ("claim", "report", "exchange"):
-            load_script(script)  # or the first tasks would wait while it is put together
+        self._trim_at = 0.0
 
-    def _request(self) -> dict[str, Any]:
-        maxmemory = self._link.facts.maxmemory
-        if maxmemory != self._retention_for:
-            self._retention_json = msgspec.Raw(msgspec.json.encode(self._retention(maxmemory)))
-            self._retention_for = maxmemory
-        return {"worker": self._worker, "retention": self._retention_json}
-
-    def _retention(self, maxmemory: int) -> dict[str, dict[str, float]]:
+    def _retention(self) -> dict[str, dict[str, float]]:
         settings = self._settings
-        share = maxmemory // _HISTORY_SHARE_OF_MAXMEMORY or float("inf")
+        share = self._link.facts.maxmemory // _HISTORY_SHARE_OF_MAXMEMORY or float("inf")
         return {
             state: {"age": round(seconds * 1000), "bytes": min(int(budget), share)}
             for state, seconds, budget in (
@@ -131,7 +124,9 @@ class Session:
         meanwhile: Callable[[], None] | None = None,
     ) -> tuple[Claims, list[bytes]]:
         """Report and claim in one round trip. `nudge` ends this worker's wait_and_claim."""
-        request = self._request()
+        request: dict[str, Any] = {"worker": self._worker}
+        if (now := monotonic()) >= self._trim_at:
+            request["retention"], self._trim_at = self._retention(), now + _TRIM_PAUSE
         if reports:
             request["reports"] = reports
         if completions:
@@ -140,24 +135,28 @@ class Session:
             request["demand"] = demand
         if nudge:
             request["nudge"] = True
-        script = "exchange" if demand else "report"
-        fields, entries = self._link.run(script, request, resend=False, meanwhile=meanwhile)
-        return _decode_claims(fields), entries
+        fields, entries = self._link.run("exchange", request, resend=False, meanwhile=meanwhile)
+        claims = _decode_claims(fields)
+        if claims.has_chores:
+            self._trim_at = 0
+        return claims, entries
 
     def wait_and_claim(self, demand: Demand) -> tuple[Claims, list[bytes]]:
         """Wait in BLPOP for a bell. The claim is sent with it, so Redis runs it straight away."""
-        request = {**self._request(), "demand": demand}
-        fields, entries = self._link.run("claim", request, resend=False, first=self._blpop)
+        request = {"worker": self._worker, "demand": demand}
+        fields, entries = self._link.run("exchange", request, resend=False, first=self._blpop)
         return _decode_claims(fields), entries
 
     def heartbeat(self, *, connected_for: float, stopping: bool) -> Pulse:
         request = {
-            **self._request(),
+            "worker": self._worker,
+            "retention": self._retention(),
             "profile": msgspec.json.encode(self.profile).decode(),
             "lease": self.profile.lease,
             "schedules": self.profile.schedules,
             "connected_for": round(connected_for * 1000),
             "stopping": stopping,
+            "last_chance": LAST_CHANCE,
         }
         return decode(self._link.run("heartbeat", request, resend=False)[0], type=Pulse)
 

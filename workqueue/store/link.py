@@ -4,31 +4,29 @@ redis-py's connections are used without its client and pool, which cost as much 
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from time import monotonic
-from typing import Any
 from weakref import WeakSet
 
 import hiredis
 import msgspec
 from redis.connection import AbstractConnection
-from redis.exceptions import MovedError, NoScriptError, RedisError
+from redis.exceptions import MovedError, NoScriptError, RedisError, ResponseError
 
 from workqueue.errors import NotReplicated
 from workqueue.settings import Settings
 from workqueue.store.address import Address
-from workqueue.store.facts import ServerFacts, ask, read_facts
+from workqueue.store.facts import ServerFacts, read_facts
+from workqueue.store.functions import is_missing
+from workqueue.store.pool import Command, ConnectionPool
 from workqueue.store.refusals import WRONG_NODE, is_broken, translate
-from workqueue.store.scripts import load_script
 from workqueue.store.url import REPLY_TIMEOUT
 
 Connect = Callable[[], AbstractConnection]
-Command = tuple[Any, ...]
 Reply = tuple[bytes, list[bytes]]
 
 _FACTS_LIFETIME = 5.0
 _REPLICA_FACTS_LIFETIME = 1.0
-_MOST_IDLE_CONNECTIONS = 64
 _MOST_TRIES = 3
 # The socket's time-out is for a whole send, so a long request goes in pieces.
 _PIECE_BYTES = 256 * 1024
@@ -48,34 +46,6 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_close_inherited_connections)
 
 
-class _Pool:
-    """Idle connections to one server.
-
-    A break replaces it whole, so that a connection that was in use at the time is never taken for
-    one to the new primary.
-    """
-
-    def __init__(self) -> None:
-        self.idle: list[AbstractConnection] = []
-        self.room = _MOST_IDLE_CONNECTIONS
-        self.pid = os.getpid()
-        self.checked_at = -float("inf")
-        self.awaits_replica = False
-
-    def close(self) -> None:
-        idle, self.idle, self.room = self.idle, [], 0
-        # Another thread may be taking from the same list, and only one of us may have each.
-        while connection := _pop(idle):
-            connection.disconnect()
-
-
-def _pop(idle: list[AbstractConnection]) -> AbstractConnection | None:
-    try:
-        return idle.pop()
-    except IndexError:
-        return None
-
-
 class Link:
     """`facts` are as of a recent call. `breaks` counts the times that Redis was lost or moved."""
 
@@ -89,7 +59,7 @@ class Link:
         self._keys = (b"2", settings.namespace.encode(), f"{self.prefix}never".encode())
         self._replica_wait = settings.replica_wait
         self._connect = connect or self.address.connection
-        self._pool = _Pool()
+        self._pool = ConnectionPool()
 
     def new_connection(self) -> AbstractConnection:
         connection = self._connect()
@@ -98,14 +68,14 @@ class Link:
         return connection
 
     def drop_connections(self) -> None:
-        pool, self._pool = self._pool, _Pool()
+        pool, self._pool = self._pool, ConnectionPool()
         pool.close()
 
     def run(
         self,
         name: str,
         request: object,
-        blobs: Sequence[bytes] = (),
+        blobs: Iterable[bytes | str] = (),
         *,
         resend: bool = True,
         replicate: bool = False,
@@ -119,8 +89,7 @@ class Link:
         `first`: a blocking command that the script follows in the same round trip.
         `meanwhile`: is called while Redis works.
         """
-        script = load_script(name)
-        command = pack_command((b"EVALSHA", script.sha, *self._keys, _encode(request), *blobs))
+        arguments = (*self._keys, _encode(request), *blobs)
         lifetime = _REPLICA_FACTS_LIFETIME if replicate else _FACTS_LIFETIME
         if self._pool.pid != os.getpid():
             self.drop_connections()
@@ -128,17 +97,20 @@ class Link:
         while True:
             pool, connection, is_sent = self._pool, None, False
             try:
-                connection = _pop(pool.idle) or self.new_connection()
+                connection = pool.take() or self.new_connection()
                 if not resend:
                     connection.can_read()  # raises if the server has closed it
                 if monotonic() - pool.checked_at > lifetime:
                     self._check_server(pool, connection)
+                call = pool.command_for(name, connection)
                 is_sent = True
                 try:
-                    reply = _round_trip(connection, command, first, meanwhile)
-                except NoScriptError:
-                    ask(connection, "SCRIPT", "LOAD", script.source)
-                    reply = _round_trip(connection, command, None, None)
+                    reply = _round_trip(pool, connection, call + arguments, first, meanwhile)
+                except ResponseError as error:
+                    if not _is_forgotten(error):
+                        raise
+                    call = pool.load(name, connection)
+                    reply = _round_trip(pool, connection, call + arguments, None, None)
                 if replicate and pool.awaits_replica and self._replica_wait:
                     may_have_run = True
                     self._wait_for_replica(connection)
@@ -150,7 +122,7 @@ class Link:
                     has_other_way = connection is not None or self.address.mode is not None
                     can_repeat = tries == 1 and (resend if is_sent else has_other_way)
                 else:
-                    can_repeat = isinstance(error, (*WRONG_NODE, NoScriptError))
+                    can_repeat = isinstance(error, WRONG_NODE) or _is_forgotten(error)
                 if tries == _MOST_TRIES or not can_repeat:
                     raise translate(error, str(self.address), may_have_run) from None
             except BaseException:
@@ -158,13 +130,10 @@ class Link:
                     connection.disconnect()
                 raise
             else:
-                if len(pool.idle) < pool.room:
-                    pool.idle.append(connection)
-                else:
-                    connection.disconnect()
+                pool.put_back(connection)
                 return reply
 
-    def _check_server(self, pool: _Pool, connection: AbstractConnection) -> None:
+    def _check_server(self, pool: ConnectionPool, connection: AbstractConnection) -> None:
         facts = read_facts(connection)
         pool.awaits_replica = facts.has_replicas or self.address.is_in_doubt(
             connection, facts.replication_id
@@ -177,7 +146,7 @@ class Link:
             raise NotReplicated(f"no replica confirmed the write within {self._replica_wait:g} s")
 
     def _recover_from(
-        self, error: RedisError, pool: _Pool, connection: AbstractConnection | None
+        self, error: RedisError, pool: ConnectionPool, connection: AbstractConnection | None
     ) -> None:
         if connection:
             connection.disconnect()
@@ -188,13 +157,18 @@ class Link:
                 self.drop_connections()
 
 
+def _is_forgotten(error: RedisError) -> bool:
+    return isinstance(error, NoScriptError) or is_missing(error)
+
+
 def _round_trip(
+    pool: ConnectionPool,
     connection: AbstractConnection,
-    command: bytes,
+    command: Command,
     first: Command | None,
     meanwhile: Callable[[], None] | None,
 ) -> Reply:
-    request = pack_command(first) + command if first else command
+    request = pack_command(first) + pack_command(command) if first else pack_command(command)
     pieces = [request]
     if len(request) > _PIECE_BYTES:
         pieces = [request[at : at + _PIECE_BYTES] for at in range(0, len(request), _PIECE_BYTES)]
@@ -203,5 +177,7 @@ def _round_trip(
         meanwhile()
     if first:
         connection.read_response()
+    elif not meanwhile:
+        pool.eagerness.poll(connection)
     fields, blobs = connection.read_response()
     return fields, blobs

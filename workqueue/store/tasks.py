@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 import msgspec
+from msgspec import Raw
 from msgspec.json import decode
 
 from workqueue.errors import Conflict, InvalidInput, NotReplicated, RedisUnavailable
@@ -12,7 +13,6 @@ from workqueue.store.describing import decode_failed_attempts, describe_tasks, m
 from workqueue.store.drafts import in_steps, parents_first
 from workqueue.store.link import Link
 from workqueue.store.wire import (
-    Draft,
     NewTask,
     Refusal,
     TaskRecord,
@@ -42,6 +42,13 @@ class Scan(Wire):
     place: str | None = None
 
 
+class _Run(Wire):
+    queue: str
+    type: str
+    count: int
+    retries: str | None = None
+
+
 class _Existing(Wire):
     index: int
     id: str
@@ -57,13 +64,19 @@ class _Tasks(Wire):
 
 
 _decode_tasks = msgspec.json.Decoder(_Tasks).decode
-_UNUSUAL = _Tasks(is_unusual=True)
-_NO_BLOBS: list[bytes] = []
 
 
-def _has_options(draft: Draft) -> bool:
-    has_time = draft.delay is not None or draft.run_at is not None
-    return has_time or bool(draft.fingerprint or draft.unique or draft.depends_on)
+def _plain_runs(tasks: Sequence[NewTask]) -> list[_Run] | None:
+    """None if any of the tasks has an option."""
+    runs: list[_Run] = []
+    run = _Run("", "", 0)
+    for draft, _ in tasks:
+        if draft.delay or draft.run_at or draft.fingerprint or draft.unique or draft.depends_on:
+            return None
+        if draft.type != run.type or draft.queue != run.queue or draft.retries != run.retries:
+            runs.append(run := _Run(draft.queue, draft.type, 0, draft.retries))
+        run.count += 1
+    return runs
 
 
 def refusal_error(refusal: Refusal, task_id: str, place: str = "") -> Exception:
@@ -113,18 +126,19 @@ class TaskStore:
     def _enqueue(
         self, tasks: Sequence[NewTask], positions: Sequence[int] | None, describe: bool
     ) -> Enqueued:
+        ids = [draft.id for draft, _ in tasks]
+        runs = None if describe else _plain_runs(tasks)
+        if runs:
+            pairs = [part for draft, body in tasks for part in (draft.id, body)]
+            if not self._send("enqueue_plain", {"runs": runs}, pairs, ids)[0].is_unusual:
+                return Enqueued(ids, len(ids))
         drafts, bodies = zip(*tasks, strict=True)
-        ids = [draft.id for draft in drafts]
-        reply, blobs = _UNUSUAL, _NO_BLOBS
-        if not (describe or any(map(_has_options, drafts))):
-            reply, _ = self._send("enqueue_plain", {"drafts": drafts}, bodies, ids)
-        if reply.is_unusual:
-            request = without_none(
-                drafts=drafts,
-                has_links=any(draft.depends_on for draft in drafts),
-                describe=MAX_PARENTS if describe else None,
-            )
-            reply, blobs = self._send("enqueue", request, bodies, ids)
+        request = without_none(
+            drafts=drafts,
+            has_links=any(draft.depends_on for draft in drafts),
+            describe=MAX_PARENTS if describe else None,
+        )
+        reply, blobs = self._send("enqueue", request, bodies, ids)
         if reply.refusal:
             index = reply.refusal.index
             place = f"tasks[{positions[index]}]: " if positions else ""
@@ -142,7 +156,7 @@ class TaskStore:
         return Enqueued(ids, created, describe_tasks(reply.tasks, blobs)[0] if describe else None)
 
     def _send(
-        self, script: str, request: object, bodies: Sequence[bytes], ids: list[str]
+        self, script: str, request: object, bodies: Sequence[bytes | str], ids: list[str]
     ) -> tuple[_Tasks, list[bytes]]:
         try:
             fields, blobs = self._link.run(script, request, bodies, replicate=True)
@@ -191,13 +205,13 @@ class TaskStore:
         while decode(self._link.run("settle", {})[0])["has_chores"]:
             pass
 
-    def parent_results(self, task_id: str, count: int) -> list[bytes]:
-        results: list[bytes] = []
+    def parent_results(self, task_id: str, count: int) -> list[Raw]:
+        results: list[Raw] = []
         while len(results) < count:
             _, step = self._link.run("parent_results", {"id": task_id, "skip": len(results)})
             if not step:
                 break
-            results += step
+            results += map(Raw, step)
         return results
 
     def set_paused(self, queue: str, paused: bool) -> None:

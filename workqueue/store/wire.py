@@ -12,6 +12,10 @@ Pool = Literal["thread", "async", "process"]
 ANY_TYPE = "*"
 _EMPTY_TYPE = "%"
 
+# Counts of the workers that have died under one task.
+SUSPECT_CRASHES = 2
+LAST_CHANCE = 4
+
 
 @lru_cache(maxsize=1024)
 def type_token(task_type: str) -> str:
@@ -51,6 +55,7 @@ class Entry(Body, kw_only=True):
     retried: int = 0
     crashes: int = 0
     parents: int = 0
+    parent_results: list[Raw] | None = None
 
 
 class Draft(Wire):
@@ -118,7 +123,7 @@ class Report(Wire):
     has_started: bool = False
 
 
-class QueueShare(Struct, rename={"virtual_time": "pass"}):
+class QueueShare(Wire, rename={"virtual_time": "pass"}):
     """A queue's weight, and how much of its share this worker has had."""
 
     name: str
@@ -146,6 +151,7 @@ class Demand(Capacity, kw_only=True):
     queues: list[QueueShare]
     fallback_pool: Pool
     start_within: int
+    suspect_crashes: int
     pools: dict[str, Pool] = {}
     limits: dict[str, Limit] = {}
     has_fallback: bool = False

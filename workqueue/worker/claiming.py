@@ -11,7 +11,15 @@ from functools import partial
 from workqueue.app import WorkQueue
 from workqueue.settings import DEFAULT_WEIGHTS
 from workqueue.store.rules import stored_limit
-from workqueue.store.wire import ANY_TYPE, Capacity, Demand, Profile, QueueShare, type_token
+from workqueue.store.wire import (
+    ANY_TYPE,
+    SUSPECT_CRASHES,
+    Capacity,
+    Demand,
+    Profile,
+    QueueShare,
+    type_token,
+)
 from workqueue.task import DEFAULT_QUEUE
 from workqueue.worker.crew import Crew
 
@@ -58,7 +66,8 @@ class Demands:
     def __init__(self, app: WorkQueue, crew: Crew, profile: Profile) -> None:
         self._crew = crew
         self._tokens = itertools.count(1)
-        self.shares = list(map(QueueShare, profile.queues, profile.weights))
+        self._fresh_shares = list(map(QueueShare, profile.queues, profile.weights))
+        self.shares: list[QueueShare] = []
         handlers = app.registry.handlers
         self._demand = partial(
             Demand,
@@ -66,6 +75,7 @@ class Demands:
             limits=profile.limits,
             fallback_pool=crew.pool_name(crew.fallback.pool),
             has_fallback=app.registry.fallback is not None,
+            suspect_crashes=SUSPECT_CRASHES,
             strict=app.settings.strict_queues,
         )
 
@@ -75,19 +85,19 @@ class Demands:
         room = {name: pool.room if look_ahead else pool.free_slots for name, pool in pools.items()}
         # A quick pool has room again within a moment, so its tasks are not worth getting past.
         will_have_room = look_ahead and any(pools[n].is_quick and not room[n] for n in pools)
-        if will_have_room or not any(room.values()) or self._crew.is_isolating:
+        if will_have_room or not any(room.values()) or self._crew.suspects.is_isolating:
             return None
-        token, takes_suspect = str(next(self._tokens)), not self._crew.holds_suspect
+        token, takes_suspect = str(next(self._tokens)), not self._crew.suspects.holds_one
         return self._demand(
             token=token,
             room=room,
-            queues=self.shares,
+            queues=self.shares or self._fresh_shares,
             takes_suspect=takes_suspect,
             start_within=self._crew.punctuality.start_within,
         )
 
     def outgrows(self, earlier: Capacity) -> bool:
         """Whether the worker can now take a kind of task that it could not before."""
-        if not earlier.takes_suspect and not self._crew.holds_suspect:
+        if not earlier.takes_suspect and not self._crew.suspects.holds_one:
             return True
         return any(pool.free_slots and not earlier.room[n] for n, pool in self._crew.pools.items())

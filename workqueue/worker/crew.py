@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from time import monotonic
 
 from msgspec import DecodeError
-from msgspec.structs import replace
 
 from workqueue.app import WorkQueue
 from workqueue.context import Attempt, Batch, Failure
 from workqueue.store.fleet import decode_entry
 from workqueue.store.wire import Pool as PoolName
-from workqueue.worker.failures import MOST_CRASHES, log_failure, reason_not_to_run
+from workqueue.worker.failures import log_failure, reason_not_to_run
 from workqueue.worker.outbox import Outbox
 from workqueue.worker.pools.base import Pool
 from workqueue.worker.pools.coroutines import CoroutinePool
@@ -19,11 +18,11 @@ from workqueue.worker.pools.processes import AppLoader, ProcessPool
 from workqueue.worker.pools.threads import ThreadPool
 from workqueue.worker.punctuality import Punctuality
 from workqueue.worker.runtime import Runtime
+from workqueue.worker.suspects import Suspects
 
 logger = logging.getLogger("workqueue")
 
 NEVER = float("inf")
-SUSPECT_CRASHES = 2
 # A claimed task that has not started after this long is given back for others to take.
 _LONGEST_IN_LINE = 0.05
 
@@ -56,8 +55,7 @@ class Crew:
         self._pool_for = {name: self.pools[self.pool_name(name)] for name in needed}
 
         self.held: set[Attempt] = set()
-        self._suspects: set[Attempt] = set()
-        self._isolated: Attempt | None = None
+        self.suspects = Suspects(self.held)
         self._batches_in_line: list[Attempt] = []
         self.next_deadline = NEVER
         self.punctuality = Punctuality()
@@ -65,18 +63,6 @@ class Crew:
     def pool_name(self, wanted: PoolName) -> PoolName:
         """With no way to load the application again, child processes' tasks run on threads."""
         return "thread" if wanted == "process" and not self._has_children else wanted
-
-    @property
-    def holds_suspect(self) -> bool:
-        self._suspects &= self.held
-        return bool(self._suspects)
-
-    @property
-    def is_isolating(self) -> bool:
-        """One crash from failing, a task runs alone, so that it fails for no crash but its own."""
-        return self.holds_suspect and any(
-            suspect.entry.crashes == MOST_CRASHES - 1 for suspect in self._suspects
-        )
 
     @property
     def is_quick(self) -> bool:
@@ -102,6 +88,8 @@ class Crew:
             if (entry.crashes or entry.invalid) and not self._may_run(attempt):
                 continue
             self._line_up(attempt, batch.received)
+        if self.suspects.waiting_to_be_alone:
+            self._give_back_unstarted()
 
     def _line_up(self, attempt: Attempt, now: float) -> None:
         if attempt.entry.timeout or attempt.handler.options.timeout:
@@ -115,23 +103,18 @@ class Crew:
         if attempt.failure:
             log_failure(attempt, attempt.failure)
             self._outbox.record([attempt])
-        elif attempt.entry.crashes >= SUSPECT_CRASHES:
-            self._suspects.add(attempt)
-        if attempt.entry.crashes == MOST_CRASHES - 1 and not attempt.failure:
-            self._isolated = attempt
             return False
-        return attempt.failure is None
+        self.suspects.note(attempt)
+        return attempt is not self.suspects.waiting_to_be_alone
 
     def _release_isolated(self) -> None:
-        if self._isolated:
-            self._outbox.release(self._isolated)
-            self._isolated = None
+        if attempt := self.suspects.take_waiting():
+            self._outbox.release(attempt)
 
     def dispatch(self) -> None:
-        if self._isolated and len(self.held) == 1:
-            attempt, self._isolated = self._isolated, None
-            attempt.batch = replace(attempt.batch, received=monotonic(), start_by=NEVER)
-            self._line_up(attempt, attempt.batch.received)
+        # If its claim has grown old meanwhile, it is given back, to be claimed afresh.
+        if len(self.held) == 1 and (isolated := self.suspects.take_waiting()):
+            self._line_up(isolated, monotonic())
         for pool in self.pools.values():
             if pool.arrived:
                 last = pool.arrived[-1]
@@ -181,11 +164,14 @@ class Crew:
         """One that has not started yet never will."""
         attempt.canceled = True
         self._abort(attempt, Failure(reason, "Canceled", may_retry=False, is_cancel=True))
-        if attempt is self._isolated:
+        if attempt is self.suspects.waiting_to_be_alone:
             self._release_isolated()
 
     def give_back_waiting(self) -> None:
         self._release_isolated()
+        self._give_back_unstarted()
+
+    def _give_back_unstarted(self) -> None:
         for pool in self.pools.values():
             self._give_back(pool.take_back())
 

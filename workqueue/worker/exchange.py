@@ -28,7 +28,7 @@ Reply = tuple[Claims, list[bytes]]
 class Loop(Host, Protocol):
     """What the exchange needs of the worker's loop."""
 
-    def call_soon(self, call: Callable[[], None]) -> None: ...
+    def call_now(self, call: Callable[[], None]) -> None: ...
 
     def take_events(self, patience: float) -> None: ...
 
@@ -77,9 +77,9 @@ class Exchange:
             is_outdated = is_due or stopping or self._demands.outgrows(self.waiting)
             nudge = is_outdated and not self._was_nudged
         elif not stopping and len(self._parcels) <= 1:
-            if self._parcels or is_due or self._may_find_more():
+            if is_due or self._may_find_more():
                 demand = self._demands.next(look_ahead=True)
-            else:
+            elif not self._parcels:
                 self._begin_wait()
         if not (self._parcels or demand or nudge or is_due or self._has_chores):
             return False
@@ -136,7 +136,7 @@ class Exchange:
             outcome: Reply | Exception = self._session.wait_and_claim(demand)
         except Exception as error:
             outcome = error
-        self._loop.call_soon(partial(self._end_wait, outcome, began))
+        self._loop.call_now(partial(self._end_wait, outcome, began))
 
     def _end_wait(self, outcome: Reply | Exception, began: float) -> None:
         demand, self.waiting = self.waiting, None
@@ -154,7 +154,7 @@ class Exchange:
     def _take_claims(self, reply: Reply, demand: Demand | None, sent_at: float) -> None:
         (claims, entries), now = reply, monotonic()
         due = NEVER if claims.due is None else now + (claims.due - claims.now) / 1000
-        self._has_chores, self._unfilled = claims.has_chores, claims.unfilled
+        self._has_chores = claims.has_chores
         self._crew.punctuality.note_clocks(claims.now, now)
         if not claims.registered:
             self._loop.beat_soon()
@@ -162,8 +162,8 @@ class Exchange:
             # Only a claim learns when a rate limit next opens, so that time is kept.
             self.task_due = min(due, self.task_due)
             return
-        self.task_due, self._bare_queue = due, claims.bare
-        self._demands.shares = claims.queues or self._demands.shares
+        self.task_due, self._bare_queue, self._unfilled = due, claims.bare, claims.unfilled
+        self._demands.shares = claims.queues
         start_by = sent_at + self._claim_lifetime
         batch = Batch(self._loop, demand.token, claims.now * 1000, now, start_by)
         batches = [batch] * len(entries)

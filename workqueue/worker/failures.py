@@ -10,13 +10,12 @@ from types import CodeType
 from workqueue.context import Attempt, Failure
 from workqueue.errors import Retry, SkipRetry
 from workqueue.store.drafts import digest
-from workqueue.store.wire import Report
+from workqueue.store.wire import LAST_CHANCE, Report
 from workqueue.text import inert_lines, one_line, shorten
 from workqueue.validation import MAX_SECONDS
 
 logger = logging.getLogger("workqueue.task")
 
-MOST_CRASHES = 5
 _LONGEST_ERROR = 2000
 _LONGEST_TRACEBACK = 10_000
 _OWN_CODE = "workqueue."
@@ -95,7 +94,7 @@ def reason_not_to_run(attempt: Attempt) -> Failure | None:
     entry = attempt.entry
     if entry.invalid:
         return Failure(entry.invalid, "InvalidTask", may_retry=False)
-    if entry.crashes >= MOST_CRASHES:
+    if entry.crashes > LAST_CHANCE:
         message = f"its worker died while running it, {entry.crashes} times"
         return Failure(message, "WorkerCrashed", may_retry=False)
     return None

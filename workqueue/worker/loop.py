@@ -1,8 +1,8 @@
 """The worker's loop: one thread that takes in events, keeps the deadlines and talks to Redis."""
 
 import logging
+import threading
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
 from time import monotonic
@@ -33,6 +33,10 @@ _PROGRESS_PAUSE = 0.05
 Event = Attempt | Callable[[], None] | None
 
 
+def _raise(error: BaseException) -> None:
+    raise error
+
+
 class Worker:
     """`load_app` lets child processes load the application again.
 
@@ -56,6 +60,9 @@ class Worker:
         self._burst = burst
         self._on_drained = on_drained
         self._events: SimpleQueue[Event] = SimpleQueue()
+        # The loop holds this except while it sleeps. Whoever holds it may touch the loop's state.
+        self._awake = threading.Lock()
+        self._awake.acquire()
         self._runtime = Runtime(app)
         hooks = self._runtime if app.registry.on_failure else None
         self._outbox = Outbox(TaskLog(app.settings.log_file), self.meter, hooks, self.call_soon)
@@ -98,6 +105,19 @@ class Worker:
         """Safe in a signal handler, or from another thread."""
         self._events.put(call)
 
+    def call_now(self, call: Callable[[], None]) -> None:
+        """If the loop is asleep, this thread makes the call itself, which is quicker."""
+        if not self._awake.acquire(blocking=False):
+            self._events.put(call)
+            return
+        try:
+            call()
+            self._events.put(None)
+        except BaseException as error:
+            self._events.put(partial(_raise, error))
+        finally:
+            self._awake.release()
+
     def report_progress(self, attempt: Attempt, progress: str) -> None:
         is_news = attempt not in self._progress
         self._progress[attempt] = progress
@@ -108,8 +128,13 @@ class Worker:
         events = self._events
         taken: list[Event] = []
         if patience > 0:
-            with suppress(Empty):
+            self._awake.release()
+            try:
                 taken.append(events.get(timeout=patience))
+            except Empty:
+                pass
+            finally:
+                self._awake.acquire()
         taken += [events.get_nowait() for _ in range(events.qsize())]
         finished = [event for event in taken if type(event) is Attempt]
         if self._progress and (finished or monotonic() >= self._progress_due):

@@ -76,7 +76,7 @@ class Runtime:
         """Leaves a result or a failure in the attempt."""
         running_attempt.set(attempt)
         try:
-            if attempt.entry.parents:
+            if attempt.entry.parents and attempt.entry.parent_results is None:
                 self._fetch_parents(attempt)
             result = (
                 self._call_wrapped(attempt)
@@ -93,7 +93,7 @@ class Runtime:
 
     async def run_async(self, attempt: Attempt) -> None:
         try:
-            if attempt.entry.parents:
+            if attempt.entry.parents and attempt.entry.parent_results is None:
                 await asyncio.to_thread(self._fetch_parents, attempt)
             if self._wrappers:
                 result = await self._await_wrapped(attempt)
@@ -128,7 +128,7 @@ class Runtime:
     def _fetch_parents(self, attempt: Attempt) -> None:
         entry = attempt.entry
         try:
-            attempt.parent_results = self._app.store.tasks.parent_results(entry.id, entry.parents)
+            entry.parent_results = self._app.store.tasks.parent_results(entry.id, entry.parents)
         except RedisUnavailable as error:
             raise Retry(
                 f"cannot read its parents' results: {error}", delay=1, count=False

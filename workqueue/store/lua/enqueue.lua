@@ -4,6 +4,8 @@
 -- task) and, if asked for, a view of the first task.
 --! use create views
 
+local FEW_TASKS = 100   -- more of them are a step in themselves, and are linked in the next
+
 local drafts = input.drafts
 for i, draft in ipairs(drafts) do draft.body = ARGV[i + 1] end
 
@@ -12,7 +14,12 @@ local refusal = check_drafts(drafts)[1]
 if refusal then return reply({refusal = refusal}) end
 create_tasks(drafts)
 local has_chores = false
-if input.has_links then has_chores = commit_and_settle() else commit() end
+if input.has_links and #drafts <= FEW_TASKS then
+  has_chores = commit_and_settle()
+else
+  has_chores = input.has_links
+  commit()
+end
 ring_bells()
 
 local fields, blobs = {}, nil

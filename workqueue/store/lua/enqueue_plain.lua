@@ -1,24 +1,37 @@
--- The commonest enqueue: new tasks that are ready to run. It leaves out most of the library, whose
--- definition costs Redis more than one task does.
--- Takes: drafts and each one's body. Returns: is_unusual, having made none, if they need more.
---! use create
+-- The commonest enqueue: new tasks with no options. It stores what enqueue.lua would, in a third of
+-- the time.
+-- Takes: runs (queue, type, count and maybe retries) of like tasks, and each task's id and body.
+-- Returns: is_unusual, having made none, if they need enqueue.lua.
+--! use lines
 
-local drafts, ids, last_queue = input.drafts, {}, nil
-write_unless_full()
-for i, draft in ipairs(drafts) do
-  local is_new_queue = draft.queue ~= last_queue and call('SADD', key.queues, draft.queue) == 1
-  if is_new_queue and call('SCARD', key.queues) > MOST_QUEUES then
-    call('SREM', key.queues, draft.queue)
+if not stored[1] then write_unless_full() end
+for _, run in ipairs(input.runs) do
+  if call('SADD', key.queues, run.queue) == 1 and call('SCARD', key.queues) > MOST_QUEUES then
+    call('SREM', key.queues, run.queue)
     return reply({is_unusual = true})
   end
-  ids[i], last_queue, draft.body = draft.id, draft.queue, ARGV[i + 1]
 end
+
+local ids, places, records = {}, {}, {}
+for i = 2, #ARGV, 2 do ids[i / 2] = ARGV[i] end
 for _, place in ipairs(read_many('HMGET', key.places, ids)) do
   if place then return reply({is_unusual = true}) end
 end
 
-for _, draft in ipairs(drafts) do append_to_list(new_task(draft)) end
-save_records()
-flush_writes()
-for queue in pairs(queues_to_ring) do ring(queue) end
-return reply({})
+local at = 2
+for _, run in ipairs(input.runs) do
+  local queue, task_type, retries, entries = run.queue, run.type, run.retries or '-', {}
+  for i = 1, run.count do
+    local id, body, stamp = ARGV[at], ARGV[at + 1], new_stamp()
+    entries[i] = entry_line(id, stamp, retries, '', body)
+    places[at - 1], places[at] = id, listed_place(queue, stamp, task_type)
+    records[at - 1], records[at] = id, record_line(stamp, task_type, retries, #body, NOW_TEXT, '')
+    at = at + 2
+  end
+  call('RPUSH', queue_key(queue), unpack(entries))
+  ring(queue)
+end
+call('HSET', key.bodies, unpack(ARGV, 2))
+call('HSET', key.records, unpack(records))
+call('HSET', key.places, unpack(places))
+return {'{}', {}}

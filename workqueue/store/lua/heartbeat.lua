@@ -1,5 +1,5 @@
 -- A worker's sign of life, and its share of the upkeep: recovery, trimming, the chart.
--- Takes: worker, profile, lease, connected_for, retention, and maybe stopping and schedules.
+-- Takes: worker, profile, lease, connected_for, retention, last_chance (crashes), and maybe stopping and schedules.
 -- Returns: joined, held (id, token, cancel), recovered (worker, tasks), has_chores, and maybe
 -- next_tick and lacks_schedules.
 --! use fleet history

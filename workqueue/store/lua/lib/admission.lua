@@ -1,7 +1,7 @@
 -- Whether the claiming worker may start a task now, and where the task waits if not.
---! use states limits
+--! use dependencies limits
 
-local SUSPECT_CRASHES = 2
+local FEW_PARENTS, FEW_BYTES = 20, 64 * 1024
 
 local demand, run
 local wanted, passed_over, unfinished, bare_queue = 0, 0, false, nil
@@ -30,7 +30,7 @@ local function route_for(task_type, source)
 end
 
 local function is_suspect(task)
-  return (task.extra.crashes or 0) >= SUSPECT_CRASHES
+  return (task.extra.crashes or 0) >= demand.suspect_crashes
 end
 
 local function can_run(task, route)
@@ -49,8 +49,17 @@ local function count_claim(entry, pool)
   demand.room[pool], wanted = demand.room[pool] - 1, wanted - 1
 end
 
+-- The results of a few parents come with the task, which spares its worker a round trip.
+local function with_parent_results(task, entry)
+  local count = task.extra.parents
+  local results = count and count <= FEW_PARENTS and not step_is_full() and
+    parent_results(task.id, 0, count, FEW_BYTES)
+  if not results or #results < count then return entry end
+  return '{"parent_results":[' .. table.concat(results, ',') .. '],' .. string.sub(entry, 2)
+end
+
 local function take(task, route, home, entry)
-  count_claim(entry or entry_for(task), route.pool)
+  count_claim(with_parent_results(task, entry or entry_for(task)), route.pool)
   if is_suspect(task) then demand.takes_suspect = false end
   move(task, 'active', run)
   if route.limit then charge_limit(task, home, route.limit, demand.start_within) end

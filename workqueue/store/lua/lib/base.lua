@@ -6,6 +6,7 @@
 local FORMAT = 1
 local STEP_TASKS = 500                  -- Redis serves nobody else while a script runs,
 local STEP_BYTES = 4 * 1024 * 1024      -- so each does a bounded step and is called again
+local MOST_QUEUES = 1000
 local MOST_ARGUMENTS = 4000             -- Lua's stack holds 8,000
 
 local call, match = redis.call, string.match
@@ -37,6 +38,17 @@ end
 -- A full Redis lets a script go on once it has written, and never refuses a DEL.
 local function write_even_if_full()
   call('DEL', KEYS[2])
+end
+
+-- An enqueue's first write, which a full Redis refuses. It also gives WAIT something to wait for
+-- when a resend changes nothing else.
+local function write_unless_full()
+  call('HSET', key.meta, 'format', FORMAT)
+end
+
+-- One ring wakes one worker, which rings again if it leaves work behind. See bells.lua.
+local function ring(bell)
+  if call('EXISTS', family.bell .. bell) == 0 then call('RPUSH', family.bell .. bell, 1) end
 end
 
 local function read_many(command, source, names)

@@ -5,11 +5,6 @@ local SOON = 1500   -- an idle worker learns of anything later by itself, in goo
 
 local queues_to_ring = {}
 
--- One ring wakes one worker, which rings again if it leaves work behind.
-local function ring(bell)
-  if call('EXISTS', family.bell .. bell) == 0 then call('RPUSH', family.bell .. bell, 1) end
-end
-
 local function has_lane_ready_soon(queue)
   local first = earlier(score_at(lanes_key('type', queue), 0), score_at(lanes_key('limit', queue), 0))
   return first and first <= NOW_MICROS + SOON * 1000

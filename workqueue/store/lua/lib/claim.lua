@@ -1,9 +1,9 @@
 -- Taking tasks for one worker: from its queues, by weight.
 --
--- A demand has: token; room (pool -> how many tasks it can take); queues (name, weight, and the
+-- A demand has: token; room (pool -> how many tasks it can take); queues (name, weight, and any
 -- pass and turn that the last claim returned); fallback_pool; start_within (see limits.lua);
--- and maybe pools (type -> pool),
--- limits (type -> limit), has_fallback, strict and takes_suspect.
+-- suspect_crashes; and maybe pools (type -> pool), limits (type -> limit), has_fallback, strict
+-- and takes_suspect.
 --! use sources
 
 local function open_sources()
@@ -16,6 +16,7 @@ local function open_sources()
       queue.is_empty = true
     else
       queue.has_lanes, queue.ready, queue.routes = call('EXISTS', parked) == 1, {}, {}
+      queue.pass, queue.turn = queue.pass or 0, queue.turn or 0
       queue.chunk, queue.popped, queue.ids = {{}, {}, {}, {}, 1}, 0, {}
       sources[#sources + 1] = queue
     end
@@ -84,9 +85,11 @@ local function claim_tasks(worker, given)
       queues_to_ring[queue.name] = true
     end
     if queue.has_lanes or passed_over > 0 then outcome.due = earlier(outcome.due, next_opening(queue.name)) end
-    -- An idle queue banks no credit.
-    outcome.queues[i] = {name = queue.name, weight = queue.weight, turn = queue.turn % 2,
-                         pass = math.max(queue.pass - reached, 0)}
+    -- An idle queue banks no credit, and once all are idle none owes anything.
+    if not outcome.unfilled then
+      outcome.queues[i] = {name = queue.name, weight = queue.weight, turn = queue.turn and queue.turn % 2,
+                           pass = math.max((queue.pass or 0) - reached, 0)}
+    end
   end
   if #leftovers > 0 then call('DEL', unpack(leftovers)) end
   flush_writes()

@@ -3,8 +3,6 @@
 -- when the caller chose the id) and depends_on.
 --! use dependencies
 
-local MOST_QUEUES = 1000
-
 local function unique_holder(digest)
   local id = call('HGET', key.unique, digest)
   local holder = id and load_task(id)
@@ -114,12 +112,6 @@ local function apply_options(task, draft)
     set_extra(task, 'unique', draft.unique)
     call('HSET', key.unique, draft.unique, task.id)
   end
-end
-
--- An enqueue's first write, which a full Redis refuses. It also gives WAIT something to wait for
--- when a resend changes nothing else.
-local function write_unless_full()
-  call('HSET', key.meta, 'format', FORMAT)
 end
 
 -- The drafts must have passed check_drafts, and parents must come before their dependents.

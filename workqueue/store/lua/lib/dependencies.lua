@@ -4,7 +4,8 @@
 --   unpin  let go of a task's parents, whose results were kept for it
 --! use states
 
-local CHORE_COST = 4   -- in tasks moved
+local CHORE_COST = 4       -- in tasks moved
+local PARENT_COST = 2000   -- in bytes handled
 
 local function id_in(reference)
   return match(reference, '^[^@]+')
@@ -32,6 +33,19 @@ end
 
 local function child_on(edge)
   return match(edge, ' ([^ ]+)')
+end
+
+-- Reads the results of up to `most` of a task's parents, in order, until they pass `most_bytes`.
+local function parent_results(id, skip, most, most_bytes)
+  local references, results, size = call('LRANGE', family.parents .. id, skip, skip + most - 1), {}, 0
+  for i, parent in ipairs(load_referenced(references)) do
+    results[i] = parent and call('HGET', key.results, parent.id) or
+      call('HGET', key.pinned, references[i]) or 'null'
+    size = size + #results[i]
+    if size > most_bytes then break end
+  end
+  bytes_handled = bytes_handled + size + #results * PARENT_COST
+  return results
 end
 
 local function block_on_parents(task)

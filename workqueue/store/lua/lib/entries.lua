@@ -9,16 +9,13 @@ local READ_CHUNK = 32
 local entries_per_read = 4   -- they can be 1 MiB each, so more are read only if they prove small
 
 local function entry_for(task)
-  local extra = task.extra
-  local retries = extra.left or task.retries
-  local head = '{"id":"' .. task.id .. '","stamp":' .. task.stamp ..
-    (retries == '-' and ',"retries":0,"inherit":true,' or ',"retries":' .. retries .. ',')
+  local extra, counts = task.extra, ''
   if extra ~= NO_EXTRA then
     for _, name in ipairs({'attempts', 'retried', 'crashes', 'parents'}) do
-      if extra[name] then head = head .. '"' .. name .. '":' .. extra[name] .. ',' end
+      if extra[name] then counts = counts .. '"' .. name .. '":' .. extra[name] .. ',' end
     end
   end
-  return head .. string.sub(body_of(task), 2)
+  return entry_line(task.id, task.stamp, extra.left or task.retries, counts, body_of(task))
 end
 
 -- Reads a few entries from position `from`. Returns them, their ids, their kinds, and the set of

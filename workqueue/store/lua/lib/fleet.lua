@@ -1,8 +1,6 @@
 -- Workers joining and leaving.
 --! use outcomes liveness
 
-local LAST_CHANCE = 4   -- crashes
-
 local function count_handlers(profile, change)
   for _, queue in ipairs(profile.queues) do
     for _, task_type in ipairs(profile.types) do
@@ -42,7 +40,7 @@ local function retire_worker(worker, has_crashed)
     if returned == STEP_TASKS or (returned > 0 and step_is_full()) then return 'stop' end
     returned = returned + 1
     -- One crash from failing, a task waits for its worker to hold nothing else before it starts.
-    if has_crashed and not (task.extra.crashes == LAST_CHANCE and #held > 1) then
+    if has_crashed and not (task.extra.crashes == input.last_chance and #held > 1) then
       set_extra(task, 'crashes', (task.extra.crashes or 0) + 1)
       record_failed_attempt(task, 'its worker died')
     end

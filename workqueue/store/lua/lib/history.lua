@@ -16,7 +16,7 @@ local function purge(task, fate)
   end
   unpin_parents(task)
   free_unique_key(task)
-  tell_watchers(task, 'deleted null')
+  tell_watchers({task.id}, 'deleted')
   if task.extra.attempts then later('HDEL', key.attempts, task.id) end
   if task.extra.progress then later('HDEL', key.progress, task.id) end
   erase({task.id})

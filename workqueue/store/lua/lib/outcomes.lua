@@ -53,7 +53,7 @@ local function apply_reports(worker, reports)
       elseif report.verdict == 'progress' then
         set_extra(task, 'progress', true)
         later('HSET', key.progress, task.id, report.progress)
-        tell_watchers(task, 'progress null')
+        tell_watchers({task.id}, 'progress')
       else
         record_failed_attempt(task, report.error, report.traceback)
         if cancel_if_asked(task) then
@@ -87,6 +87,7 @@ local function apply_completions(worker, completions)
         for _, id in ipairs(completion.results and crowd.ids or NO_EXTRA) do
           if results[id] then later('HSET', key.results, id, results[id]) end
         end
+        tell_watchers(crowd.ids, 'completed', completion.results)
         if crowd.is_marked then
           for _, task in ipairs(load_tasks(crowd.ids)) do end_task(task, 'completed', results[task.id]) end
         else

@@ -1,19 +1,5 @@
--- A task is stored as its place, its record and its body. Places and records are lines of fields:
---
---   place   state queue detail
---   record  stamp type retries size created extra
---
--- A listed task's detail is "stamp type". A claimed or ended one's is its run, "worker token
--- started ended weight", where weight is what it counts for in the history's budget. Tasks that
--- are claimed or completed together share one place, so they move without their records being
--- read. A `+` after the state marks a task that cannot, because its record has an `extra`.
---
--- `stamp` is when the task became ready, in microseconds; other times are milliseconds. `type` is
--- percent-encoded. `retries` is the count it began with. A field with no value is `-`.
--- `extra` is JSON with any of: left and retried (retries), attempts, crashes, due, cancel, reason,
--- unique, fingerprint, lane, slot, booked, group, progress, watchers, pinned, parents, checked
--- and waits.
---! use writes
+-- Loading tasks, changing them and saving them.
+--! use writes lines
 
 local ENDED = {completed = true, failed = true, canceled = true}
 local NO_EXTRA = {}
@@ -115,22 +101,17 @@ local function body_of(task)
   return task.body
 end
 
-local function place_line(state, queue, detail, is_marked)
-  return state .. (is_marked and '+ ' or ' ') .. queue .. ' ' .. detail
-end
-
 -- Tasks that were loaded before this must be loaded again.
 local function save_records()
   for i = 1, #changed do
     local task = changed[i]
     local id, extra = task.id, task.extra
     if loaded[id] == task then
-      local is_marked = next(extra) ~= nil
-      local identity = task.stamp .. ' ' .. task.type
-      local detail = task.run and task.run.line or extra.lane and '-' or identity
-      later('HSET', key.places, id, place_line(task.state, task.queue, detail, is_marked))
-      later('HSET', key.records, id, identity .. ' ' .. task.retries .. ' ' .. task.size .. ' ' ..
-        task.created .. ' ' .. (is_marked and cjson.encode(extra) or ''))
+      local is_marked, is_listed = next(extra) ~= nil, task.state == 'pending' and not extra.lane
+      later('HSET', key.places, id, is_listed and listed_place(task.queue, task.stamp, task.type, is_marked) or
+        place_line(task.state, task.queue, task.run and task.run.line or '-', is_marked))
+      later('HSET', key.records, id, record_line(task.stamp, task.type, task.retries, task.size,
+        task.created, is_marked and cjson.encode(extra) or ''))
     end
   end
   loaded, changed = {}, {}

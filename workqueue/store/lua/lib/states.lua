@@ -1,16 +1,10 @@
 -- Moves between states. Each takes a task out of one place and puts it in another, so a task is
 -- always in exactly one. Nothing reaches Redis before commit().
---! use entries bells chores
+--! use entries bells chores watchers
 
 local KEPT_OVERHEAD = 450   -- bytes that Redis spends on a kept task beyond its JSON
 
-local last_stamp = NOW_MICROS
 local touched_groups = {}
-
-local function new_stamp()
-  last_stamp = last_stamp + 1
-  return digits(last_stamp)
-end
 
 -- A crowd is tasks that share a state, a queue and a run. A loaded task is a crowd of one.
 local function leave(crowd, ids)
@@ -129,18 +123,13 @@ local function due_after(delay)
   return delay > 0 and NOW + delay + 1 or nil   -- NOW is rounded down, and early is wrong
 end
 
-local function tell_watchers(task, news)
-  for watcher in pairs(task.extra.watchers or NO_EXTRA) do
-    redis.pcall('PUBLISH', family.inbox .. watcher, task.id .. ' ' .. news)
-  end
-end
-
 local function free_unique_key(task)
   local digest = task.extra.unique
   if digest and call('HGET', key.unique, digest) == task.id then call('HDEL', key.unique, digest) end
 end
 
 -- `detail` is a completed task's result, a failed one's group, or why one was canceled.
+-- The watchers of completed tasks are told by the caller, for a whole crowd at once.
 local function end_task(task, state, detail)
   if state == 'completed' and detail then task.size = task.size + #detail end
   move(task, state, ended_run(task.run, task.size))
@@ -151,10 +140,9 @@ local function end_task(task, state, detail)
   elseif state == 'canceled' then
     set_extra(task, 'reason', detail)
   end
+  if state ~= 'completed' then tell_watchers({task.id}, state) end
   if task.extra ~= NO_EXTRA then
     free_unique_key(task)
-    tell_watchers(task, state .. ' ' .. (state == 'completed' and detail or 'null'))
-    set_extra(task, 'watchers', nil)
     set_extra(task, 'cancel', nil)
     set_extra(task, 'due', nil)
     if state ~= 'failed' then announce(task, state == 'completed' and state or 'was canceled') end

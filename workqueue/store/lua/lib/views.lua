@@ -1,7 +1,7 @@
 -- Reading tasks whole.
 --! use dependencies liveness
 
-local PARENT_COST = 200   -- in bytes handled
+local LINK_COST = 200   -- in bytes handled
 
 local function add_links(view, task, most)
   if most == 0 then return end
@@ -14,7 +14,7 @@ local function add_links(view, task, most)
         if failed_at then view.failed_parent = ids[i] end
       end
     end
-    bytes_handled = bytes_handled + #ids * PARENT_COST
+    bytes_handled = bytes_handled + #ids * LINK_COST
   end
   if not task.extra.pinned then return end
   for i, edge in ipairs(edges_from(reference_to(task), math.min(most, 100))) do
