@@ -39,6 +39,8 @@ CONTENDERS = {
         _ours("workqueue-async", "async", "async"),
         _ours("workqueue-process-task", "process_task", "process_task"),
         Contender("workqueue-http", "WorkQueue", "workqueue", role="ours", variant="sync"),
+        Contender("workqueue-2", "WorkQueue, 2 processes", "workqueue", role="ours", variant="2"),
+        Contender("workqueue-1", "WorkQueue, 1 process", "workqueue", role="baseline", variant="1"),
         Contender("celery", "Celery", "celery", ("celery[redis]==5.7.0", _REDIS)),
         Contender("rq", "RQ", "rq", ("rq==3.1.0", _REDIS)),
         Contender("arq", "arq", "arq", ("arq==0.28.0", "redis==5.3.1")),

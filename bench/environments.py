@@ -9,7 +9,7 @@ from bench.processes import STATE_DIRECTORY
 
 
 def interpreter_for(contender: Contender) -> Path:
-    if contender.role == "ours":
+    if not contender.requirements:
         return Path(sys.executable)
     home = STATE_DIRECTORY / "venvs" / contender.adapter
     python = home / "bin" / "python"

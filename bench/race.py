@@ -14,7 +14,7 @@ from bench.contenders import CONTENDERS
 from bench.environments import interpreter_for
 from bench.processes import exit_on_signals
 from bench.rows import ROWS
-from bench.schedule import FAR_BEHIND, Heat
+from bench.schedule import Heat
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -33,16 +33,11 @@ def parse_arguments() -> argparse.Namespace:
         "--runs", type=int, default=3, help="default: 3; 0 only reports the saved results"
     )
     parser.add_argument(
-        "--thorough",
-        action="store_true",
-        help=f"also repeat the runs of a peer that is {FAR_BEHIND} times behind the leading peer",
-    )
-    parser.add_argument(
         "--fill-limit",
         type=float,
-        default=15,
+        default=60,
         metavar="SECONDS",
-        help="skip a rival whose backlog would take longer than this to fill (default: 15)",
+        help="skip a rival whose backlog would take longer than this to fill (default: 60)",
     )
     parser.add_argument("--chart", type=Path, metavar="PATH", help="also write an SVG chart")
     return parser.parse_args()
@@ -55,7 +50,7 @@ def plan_heats(arguments: argparse.Namespace) -> list[Heat]:
         print("Skipping the HTTP rows: install wrk to run them.", file=sys.stderr)
         rows = [row for row in rows if row.scenario.measure != "http"]
     return [
-        Heat(row, names, arguments.runs, arguments.thorough, arguments.fill_limit)
+        Heat(row, names, arguments.runs, arguments.fill_limit)
         for row in rows
         if (names := [name for name in row.entrants if name in chosen])
     ]

@@ -14,7 +14,7 @@ _METHOD = """\
 Figures are medians, with the lowest and highest run in brackets. A ratio above 1 is in WorkQueue's
 favour. Every run has a fresh Redis without persistence, and one worker process. A drain is timed
 from the first handler call, or over a window after a short warm-up, so start-up is not counted.
-Recovery timers are at their defaults. A peer far behind the leading one may have only one run.
+Recovery timers are at their defaults. In close rows, the leaders get more runs.
 WorkQueue's backlog is made by `enqueue_many`; a rival's by repeating, with new ids, the commands
 that its own client sent for a sample. Delayed tasks fall due before the worker starts."""
 

@@ -38,6 +38,7 @@ class Row:
     entrants: tuple[str, ...] = _FIELD
     unit: str = "tasks/s"
     rival_backlog: int | None = None  # A shorter backlog that still outlasts a rival's window.
+    final_runs: int = 0  # For us and the leaders, where the machine's drift could decide the row.
 
     @property
     def higher_is_better(self) -> bool:
@@ -59,7 +60,6 @@ def _ourselves(against: str, row: str, times: float | None) -> Goal:
 _DRAIN = Scenario("drain", backlog=70_000)
 _WHOLE_DRAIN = replace(_DRAIN, warm_up_seconds=0, seconds=2)
 _DRAIN_GOALS = (_best_peer(10), Goal("plain loop", ("plain",), 5))
-_CPU = Scenario("drain", "cpu", backlog=1_000, warm_up_seconds=1, seconds=2, child_processes=1)
 _FLASK = Goal("Flask view, one by one", ("flask",), 3, "http")
 
 ROWS = {
@@ -73,6 +73,7 @@ ROWS = {
             "Drain a backlog of 1,000",
             replace(_WHOLE_DRAIN, backlog=1_000),
             _DRAIN_GOALS,
+            final_runs=9,
         ),
         Row(
             "backlog-1m",
@@ -93,6 +94,7 @@ ROWS = {
             replace(_DRAIN, payload_bytes=10_000, backlog=12_000),
             (_best_peer(3),),
             rival_backlog=6_000,
+            final_runs=9,
         ),
         Row(
             "500kb",
@@ -128,13 +130,13 @@ ROWS = {
             (_best_peer(2),),
             _SYNC_AND_ASYNC,
         ),
-        Row("cpu-1", "CPU-bound tasks on 1 process", _CPU, (), ("workqueue",)),
         Row(
-            "cpu-2",
+            "cpu",
             "CPU-bound tasks on 2 processes",
-            replace(_CPU, child_processes=2),
-            (_ourselves("1 process", "cpu-1", 1.8),),
-            ("workqueue",),
+            Scenario("drain", "cpu", backlog=1_000, warm_up_seconds=0.5),
+            (Goal("1 process", ("workqueue-1",), 1.8),),
+            ("workqueue-2", "workqueue-1"),
+            final_runs=15,
         ),
         Row(
             "mixed",
@@ -142,6 +144,7 @@ ROWS = {
             Scenario("mixed", "timed", seconds=1.5, concurrency=16),
             (_best_peer(1),),
             unit="ms",
+            final_runs=9,
         ),
         Row(
             "enqueue",
@@ -149,6 +152,7 @@ ROWS = {
             Scenario("enqueue"),
             (_best_safe_peer(2),),
             _SAFE_FIELD,
+            final_runs=9,
         ),
         Row(
             "enqueue-bulk",
@@ -159,6 +163,7 @@ ROWS = {
                 _best_safe_peer(None),
             ),
             _SAFE_FIELD,
+            final_runs=9,
         ),
         Row(
             "http",
@@ -180,6 +185,7 @@ ROWS = {
             Scenario("pick_up", "timed"),
             (_best_peer(1),),
             unit="ms",
+            final_runs=9,
         ),
         Row(
             "round-trip",
@@ -187,6 +193,7 @@ ROWS = {
             Scenario("round_trip", "result"),
             (_best_peer(2),),
             unit="ms",
+            final_runs=9,
         ),
         Row(
             "recovery",

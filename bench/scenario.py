@@ -23,7 +23,6 @@ class Scenario:
     warm_up_seconds: float = 0.2
     seconds: float = 1.0
     concurrency: int | None = None  # None leaves the choice to the adapter.
-    child_processes: int | None = None
     queues: tuple[str, ...] = ()
     http_batch: int | None = None
     fill_limit_seconds: float = 0.0
@@ -33,6 +32,10 @@ class Scenario:
     @property
     def keeps_results(self) -> bool:
         return self.handler == "result"
+
+    @property
+    def child_processes(self) -> int | None:
+        return int(self.variant) if self.handler == "cpu" else None
 
     @property
     def retries(self) -> int:

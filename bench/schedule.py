@@ -1,4 +1,4 @@
-"""The order of a row's runs, arranged to keep the whole race short."""
+"""The order of a row's runs."""
 
 import sys
 import time
@@ -12,7 +12,7 @@ from bench.report import figure
 from bench.rows import Row
 from bench.runner import run_once
 
-FAR_BEHIND = 1.5
+_RIVALS_IN_THE_FINAL = 2
 _STAGGER_SECONDS = 0.7
 
 
@@ -23,7 +23,6 @@ class Heat:
     row: Row
     names: list[str]
     runs: int
-    thorough: bool
     fill_limit_seconds: float
     outcomes: dict[str, list[Outcome]] = field(default_factory=dict)
 
@@ -32,9 +31,9 @@ class Heat:
             self._run_side_by_side()
             return
         # In turns, so that a slow spell on the machine falls on everyone alike.
-        for turn in range(self.runs):
-            for name in self.names:
-                if turn == 0 or self._needs_another_run(name):
+        for turn in range(max(self.runs, self.row.final_runs)):
+            for name in self.names if turn < self.runs else self._finalists():
+                if turn == 0 or self._can_do_the_work(name):
                     self._record(name, self._run_once(name))
 
     @property
@@ -55,19 +54,16 @@ class Heat:
     def _run_once(self, name: str) -> Outcome:
         return run_once(self.row, CONTENDERS[name], self.fill_limit_seconds)
 
-    def _needs_another_run(self, name: str) -> bool:
-        [result] = results.load(self.row, [name])
-        if not result.values:
-            return result.outcomes[-1].failed
-        if self.thorough or result.contender.role != "peer" or len(result.values) > 1:
-            return True
-        # A crash-safe leader, since only such a peer can be the reference of every goal.
-        leaders = [
-            each
-            for each in results.ranked(self.row, self.row.entrants)
-            if each.contender.role == "peer" and each.contender.crash_safe
-        ]
-        return not leaders or results.times_better(self.row, leaders[0], result) < FAR_BEHIND
+    def _can_do_the_work(self, name: str) -> bool:
+        return any(each.value is not None or each.failed for each in self.outcomes[name])
+
+    def _finalists(self) -> list[str]:
+        leaders = {
+            result.contender.name
+            for goal in self.row.goals
+            for result in results.ranked(self.row, goal.rivals)[:_RIVALS_IN_THE_FINAL]
+        }
+        return [name for name in self.names if name in leaders or CONTENDERS[name].role == "ours"]
 
     def _record(self, name: str, outcome: Outcome) -> None:
         self.outcomes.setdefault(name, []).append(outcome)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -14,6 +13,7 @@ from typing import Any
 
 from redis import Redis
 
+from bench.processes import free_port
 from workqueue.local_redis import is_listening, local_server
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -32,11 +32,6 @@ _POSTED: list[dict[str, Any]] = [
 _PUSHED = {"type": "", "retries": 1, "payload": {}}
 
 
-def _free_port() -> int:
-    with socket.create_server((_HOST, 0)) as probe:
-        return int(probe.getsockname()[1])
-
-
 def _post_all(environment: dict[str, str], port: int) -> None:
     with subprocess.Popen([sys.executable, ROOT / "producer.py"], env=environment) as producer:
         try:
@@ -51,7 +46,7 @@ def _post_all(environment: dict[str, str], port: int) -> None:
 
 
 def capture() -> str:
-    redis_port, port = _free_port(), _free_port()
+    redis_port, port = free_port(), free_port()
     environment = os.environ | {
         "REDIS_URL": f"redis://{_HOST}:{redis_port}",
         "PORT_PRODUCER": str(port),

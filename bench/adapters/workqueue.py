@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from bench.adapters import DELAY, RESULT_TIMEOUT_SECONDS, SCENARIO, Adapter
+from bench.adapters import DELAY, REDIS, RESULT_TIMEOUT_SECONDS, SCENARIO, Adapter
 from bench.processes import REPOSITORY
 from bench.trial import handlers
 from bench.trial.payloads import Data
@@ -40,7 +40,8 @@ class WorkQueueAdapter(Adapter):
             self.worker_environment["WORKQUEUE_CHILD_PROCESSES"] = str(SCENARIO.child_processes)
 
     def finished(self) -> int:
-        return sum(queue.total_done for queue in wq.admin.queue_stats())
+        fields = [f"total-completed:{queue}" for queue in SCENARIO.queues or ["default"]]
+        return sum(int(count or 0) for count in REDIS.hmget("{task_queue}:meta", fields))
 
     def producer_command(self) -> list[str]:
         return [sys.executable, str(REPOSITORY / "producer.py")]
