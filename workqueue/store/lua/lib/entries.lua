@@ -31,15 +31,20 @@ local function read_entries(queue, from, wanted)
   bytes_handled = bytes_handled + size
   if size > 0 then entries_per_read = math.min(math.ceil(#entries * STEP_BYTES / 4 / size), READ_CHUNK) end
   local kinds = read_many('HMGET', key.places, ids)
+  local last_type = ''
   for i = 1, #entries do
-    local mark, its_queue, stamp, task_type = match(kinds[i] or '', '^pending(%+?) ([^ ]+) (%d+) (.*)')
-    if stamp == stamps[i] and its_queue == queue then
-      kinds[i] = task_type
-      if mark == '+' then marked[i] = true end
+    -- Most tasks are of the type before them, and that is quicker to confirm than to read.
+    if kinds[i] == listed_place(queue, stamps[i], last_type) then
+      kinds[i] = last_type
     else
-      local is_stale = ids[i] ~= '' and
-        call('SISMEMBER', family.stale .. queue, ids[i] .. ' ' .. stamps[i]) == 1
-      kinds[i] = is_stale and STALE or BARE
+      local mark, its_queue, stamp, task_type = match(kinds[i] or '', '^pending(%+?) ([^ ]+) (%d+) (.*)')
+      if stamp == stamps[i] and its_queue == queue then
+        kinds[i], marked[i], last_type = task_type, mark == '+', task_type
+      else
+        local is_stale = ids[i] ~= '' and
+          call('SISMEMBER', family.stale .. queue, ids[i] .. ' ' .. stamps[i]) == 1
+        kinds[i] = is_stale and STALE or BARE
+      end
     end
   end
   return entries, ids, kinds, marked
