@@ -134,10 +134,10 @@ class Arguments:
     def _write(self) -> Callable[[Mapping[str, Any]], bytes]:
         check = self.adapter.validator.validate_python
         if self._is_plain:
-            to_json = SchemaSerializer(self.adapter.core_schema, _WRITING).to_json
-            return lambda named: check_json(to_json(check(named)), "payload")
+            serialize = SchemaSerializer(self.adapter.core_schema, _WRITING).to_json
+            return lambda named: check_json(serialize(check(named)), named, "payload")
         simplify = _simplifier(self.adapter)
-        return lambda named: write_json(simplify(check(named, by_name=True)), "payload")
+        return lambda named: write_json(check(named, by_name=True), "payload", simplify)
 
     @cached_property
     def _result_adapter(self) -> Adapter:
@@ -148,8 +148,10 @@ class Arguments:
 
     @cached_property
     def _simplify_result(self) -> Callable[[Any], Any] | None:
-        is_plain = _is_plain_json(self._hints.get("return", Any))
-        return None if is_plain else _simplifier(self._result_adapter)
+        if _is_plain_json(self._hints.get("return", Any)):
+            return None
+        simplify = _simplifier(self._result_adapter)
+        return lambda result: simplify({"result": result})["result"]
 
     def has(self, name: str) -> bool:
         return bool(self._catch_all) or any(parameter.name == name for parameter in self._named)
@@ -187,13 +189,8 @@ class Arguments:
         self.from_payload(encoded)
         return encoded
 
-    def simplify_result(self, result: Any) -> Any:
-        """What to write as JSON, for read_result() to give the result back."""
-        try:
-            simplify = self._simplify_result
-            return simplify({"result": result})["result"] if simplify else result
-        except ValueError as error:
-            raise InvalidInput(f"the result cannot be written as JSON: {error}") from None
+    def write_result(self, result: Any) -> bytes:
+        return write_json(result, "the result", self._simplify_result)
 
     def read_result(self, result: bytes) -> Any:
         try:

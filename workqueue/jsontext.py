@@ -3,9 +3,12 @@
 import json
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
+import msgspec
 import pydantic_core
+from pydantic import Secret, SecretBytes, SecretStr
 
 from workqueue.errors import InvalidInput, TooLarge
 from workqueue.text import shorten
@@ -16,7 +19,12 @@ MAX_DEPTH = 64
 # Python reads up to 4,300 digits. The parsers that read a stored task count the sign as one.
 _MOST_DIGITS = 4300
 _OVERLONG_NUMBER = re.compile(rb"-[0-9]{%d}" % _MOST_DIGITS)
+_ONE_KIND_OF_BRACKET = bytes.maketrans(b"{}", b"[]")
+_ALL_BUT_MARKS = bytes(set(range(256)) - set(b'[]{}"'))
 _TOO_NEGATIVE = -(10 ** (_MOST_DIGITS - 1))
+
+_encode_builtins = msgspec.json.Encoder().encode
+_unpack_models = pydantic_core.SchemaSerializer({"type": "any"}).to_python
 
 
 def read_json(text: bytes | str, subject: str = "the body") -> Any:
@@ -34,67 +42,73 @@ def read_json(text: bytes | str, subject: str = "the body") -> Any:
         raise InvalidInput(f"{subject} holds a number with too many digits") from None
 
 
-def write_json(value: Any, subject: str) -> bytes:
+def write_json(value: Any, subject: str, simplify: Callable[[Any], Any] | None = None) -> bytes:
     try:
-        encoded = pydantic_core.to_json(value, inf_nan_mode="constants", bytes_mode="base64")
+        simple = simplify(value) if simplify else value
+        encoded = pydantic_core.to_json(simple, inf_nan_mode="constants", bytes_mode="base64")
     except ValueError as error:
         if "depth exceeded" in str(error):
             raise _too_deep(subject) from None
         raise InvalidInput(f"{subject} cannot be written as JSON: {error}") from None
-    return check_json(encoded, subject)
+    return check_json(encoded, value, subject)
 
 
-def check_json(encoded: bytes, subject: str) -> bytes:
-    """Refuse JSON that is too large, too deep, or holds a number that JSON does not have."""
+def check_json(encoded: bytes, source: Any, subject: str) -> bytes:
+    """Refuse JSON that is too large or too deep, or that cannot hold all of its source."""
     if len(encoded) > MAX_BYTES:
         raise TooLarge(f"{subject} is {len(encoded):,} bytes; the limit is 1 MiB")
-    may_be_deep = len(encoded) > MAX_DEPTH and (
-        encoded.count(b"[") + encoded.count(b"{") > MAX_DEPTH
-    )
+    if len(encoded) > 2 * MAX_DEPTH and _is_too_deep(encoded):
+        raise _too_deep(subject)
     may_hold_bad_number = (
         encoded.find(b"NaN") >= 0
         or encoded.find(b"Infinity") >= 0
         or (len(encoded) > _MOST_DIGITS and _OVERLONG_NUMBER.search(encoded))
     )
-    if may_be_deep or may_hold_bad_number:
+    if may_hold_bad_number:
         try:
-            value = pydantic_core.from_json(encoded)
+            read_back = pydantic_core.from_json(encoded)
         except ValueError as error:
-            if "recursion limit" in str(error):
-                raise _too_deep(subject) from None
             raise InvalidInput(f"{subject} cannot be read back as JSON: {error}") from None
-        _check_depth(value, subject)
-        if may_hold_bad_number:
-            _check_numbers(value, subject)
+        _check_values(read_back, subject)
+    if encoded.find(b"null") >= 0 or encoded.find(b"*****") >= 0:
+        _check_models(source, subject)
     return encoded
+
+
+def _check_models(value: Any, subject: str) -> None:
+    """Refuse what pydantic's own types would write as null or as asterisks without a word."""
+    try:
+        _encode_builtins(value)  # the quickest way to learn that it holds none of them
+    except TypeError:
+        _check_values(_unpack_models(value, warnings=False), subject)
 
 
 def _too_deep(subject: str) -> InvalidInput:
     return InvalidInput(f"{subject} is nested more than {MAX_DEPTH} levels deep")
 
 
-def _check_depth(value: Any, subject: str) -> None:
-    level: list[Any] = [[value]]
-    for _ in range(MAX_DEPTH + 1):
-        level = [
-            child
-            for container in level
-            for child in (container.values() if isinstance(container, dict) else container)
-            if type(child) is dict or type(child) is list
-        ]
-        if not level:
-            return
-    raise _too_deep(subject)
+def _is_too_deep(encoded: bytes) -> bool:
+    """Judged from the brackets alone, which takes a tenth of the time of parsing it."""
+    if encoded.count(b"[") + encoded.count(b"{") <= MAX_DEPTH:
+        return False
+    unescaped = encoded.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = unescaped.translate(_ONE_KIND_OF_BRACKET, _ALL_BUT_MARKS).replace(b'""', b"")
+    brackets = b"".join(marks.split(b'"')[::2])
+    for _ in range(MAX_DEPTH):
+        brackets = brackets.replace(b"[]", b"")
+    return bool(brackets)
 
 
-def _check_numbers(value: Any, place: str) -> None:
+def _check_values(value: Any, place: str) -> None:
     if isinstance(value, float) and not math.isfinite(value):
         raise InvalidInput(f"{place} is NaN or infinite, which JSON cannot hold")
     if isinstance(value, int) and value <= _TOO_NEGATIVE:
         raise InvalidInput(f"{place} is a number with too many digits")
+    if isinstance(value, Secret | SecretStr | SecretBytes):
+        raise InvalidInput(f"{place} is a Secret, which would be stored as asterisks")
     if isinstance(value, dict):
         for name, child in value.items():
-            _check_numbers(child, f"{place}.{shorten(name, 60)}")
-    elif isinstance(value, list):
+            _check_values(child, f"{place}.{shorten(str(name), 60)}")
+    elif isinstance(value, list | tuple | set | frozenset):
         for index, child in enumerate(value):
-            _check_numbers(child, f"{place}[{index}]")
+            _check_values(child, f"{place}[{index}]")

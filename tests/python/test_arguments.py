@@ -8,9 +8,10 @@ from decimal import Decimal
 from uuid import UUID
 
 import pytest
+from pydantic import SecretStr
 
 from tests.python.apps import typed as tasks
-from tests.python.apps.typed import Attachment, Color, Customer, Note, OneWay, Strict, echo
+from tests.python.apps.typed import Attachment, Color, Customer, Loose, Note, OneWay, Strict, echo
 from workqueue import InvalidInput, TaskFailed
 
 pytestmark = pytest.mark.usefixtures("shared")
@@ -18,6 +19,7 @@ pytestmark = pytest.mark.usefixtures("shared")
 NOON = datetime(2030, 1, 31, 12, 0, 0, 123456, timezone(timedelta(hours=2)))
 EVERY_BYTE = bytes(range(256))
 ADA = Customer(fullName="Ada")
+UNSCORED = Customer(fullName="A", score=math.nan)
 
 
 @pytest.mark.parametrize(
@@ -41,6 +43,7 @@ ADA = Customer(fullName="Ada")
         ("optional", None),
         ("model", ADA),
         ("models", [ADA]),
+        ("loose", Loose(anything=[None, "*****", {"a": 1}])),
         ("one_way", OneWay(written=1, Read=2)),
         ("strict", Strict(at=NOON.astimezone(UTC), pair=(1, 2))),
         ("model_bytes", Note(text="café".encode())),
@@ -115,14 +118,19 @@ def test_arguments_may_have_the_names_of_options_and_of_enqueues_own_parameters(
         (lambda: echo["models"].enqueue([ADA, {}]), r"payload.value\[1\].fullName is required"),
         (lambda: echo["float"].enqueue(math.nan), "echo_float: payload.value is NaN"),
         (lambda: tasks.untyped.enqueue([math.inf]), r"payload.value\[0\] is NaN or infinite"),
-        (
-            lambda: echo["model"].enqueue(Customer(fullName="A", score=math.nan)),
-            "payload.value.score is NaN",
-        ),
+        (lambda: echo["model"].enqueue(UNSCORED), "payload.value.score is NaN"),
         (lambda: tasks.measure.enqueue(date.min, {"a": math.nan}), "payload.readings.a is NaN"),
+        (lambda: tasks.untyped.enqueue((UNSCORED,)), r"payload.value\[0\].score is NaN"),
+        (lambda: tasks.wq.enqueue("job", {"who": UNSCORED}), "payload.who.score is NaN"),
+        (lambda: echo["loose"].enqueue(Loose(anything=math.inf)), "value.anything is NaN"),
+        (lambda: echo["loose"].enqueue(Loose(anything=SecretStr("x"))), "anything is a Secret"),
+        (lambda: tasks.wq.enqueue("job", {"key": SecretStr("x")}), "payload.key is a Secret"),
         (lambda: tasks.untyped.enqueue(object()), "untyped: payload must be JSON.*object"),
         (lambda: echo["str"].enqueue("\ud800"), "echo_str: payload"),
-        (lambda: echo["model_bytes"].enqueue(Note(text=b"\xff")), "payload must be JSON.*utf-8"),
+        (
+            lambda: echo["model_bytes"].enqueue(Note(text=b"\xff")),
+            "payload cannot be written as JSON.*utf-8",
+        ),
         (lambda: echo["str"].enqueue("x" * 2**20), "the limit is 1 MiB"),
         (lambda: tasks.wq.enqueue("invoice", {"order_id": []}), "payload.order_id must be"),
         (lambda: tasks.invoice.options(delay=-1), "delay must be"),

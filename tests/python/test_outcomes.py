@@ -110,7 +110,11 @@ def test_sys_exit_in_a_subtask_does_not_stop_the_event_loop():
 
 @pytest.mark.parametrize(
     ("step", "cause"),
-    [("return an object", "cannot be written as JSON"), ("return nan", "result.mean is NaN")],
+    [
+        ("return an object", "cannot be written as JSON"),
+        ("return nan", "result.mean is NaN"),
+        ("return nan in a model", "result.mean is NaN"),
+    ],
 )
 def test_a_result_that_is_not_json_fails_without_running_again(act, step, cause):
     handle = act.enqueue([step])
@@ -156,3 +160,11 @@ def test_the_result_of_a_canceled_or_unknown_task():
 def test_current_task_outside_a_task_says_so():
     with pytest.raises(WorkQueueError, match="outside a running task"):
         current_task()
+
+
+@pytest.mark.parametrize(("count", "size"), [(3, 10), (25, 10), (3, 100_000)])
+def test_parents_results_arrive_in_order_however_many_or_large(act, count, size):
+    notes = [{"n": number, "text": "é" * size} for number in range(count)]
+    parents = [tasks.give_back.enqueue(note) for note in notes]
+
+    assert act.options(depends_on=parents).enqueue(["return"]).result(30)["parents"] == notes

@@ -35,7 +35,7 @@ def _as_wrapper(middleware: Hook) -> Callable[[Attempt], Any]:
 def _encode_result(result: Any, attempt: Attempt) -> str:
     try:
         if arguments := attempt.handler.arguments:
-            result = arguments.simplify_result(result)
+            return arguments.write_result(result).decode()
         return write_json(result, "the result").decode()
     except InvalidInput as error:
         # The work is done, so running it again would not help.

@@ -7,9 +7,15 @@ import sys
 import time
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from workqueue import Retry, SkipRetry, WorkQueue, current_task
 
 wq = WorkQueue()
+
+
+class Summary(BaseModel):
+    mean: float
 
 
 def on_every_pool(app, function, **options):
@@ -55,12 +61,19 @@ def act(script: list[str]):
             return object()
         case "return nan":
             return {"mean": math.nan}
+        case "return nan in a model":
+            return Summary(mean=math.nan)
     task.progress(0.5, "half")
     fields = ("id", "type", "attempt", "retries", "metadata", "canceled", "stopping", "parents")
     return {name: getattr(task, name) for name in fields}
 
 
 acts = on_every_pool(wq, act, retries=2, backoff=0)
+
+
+@wq.task
+def give_back(value):
+    return value
 
 
 @wq.task

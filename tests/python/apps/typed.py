@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
@@ -27,6 +27,10 @@ class Customer(BaseModel):
     @computed_field
     def initial(self) -> str:
         return self.full_name[0]
+
+
+class Loose(BaseModel):
+    anything: Any
 
 
 class OneWay(BaseModel):
@@ -69,6 +73,7 @@ ANNOTATIONS = {
     "optional": int | None,
     "model": Customer,
     "models": list[Customer],
+    "loose": Loose,
     "one_way": OneWay,
     "strict": Strict,
     "model_bytes": Note,
