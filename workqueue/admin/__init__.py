@@ -1,5 +1,6 @@
 """The operator's verbs. The REST API, the commands and the dashboard all call these."""
 
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -115,6 +116,16 @@ class Admin:
             if on_progress:
                 on_progress(count)
         return count
+
+    def count_matching(self, verb: Verb, enough: int, **fields: Any) -> Counter[State]:
+        """How many tasks of each state that would reach. A count stops once past `enough`."""
+        wanted, counts = TaskFilter.parse(fields), Counter[State]()
+        for state in STATES_FOR[verb]:
+            for _, ids in matching_ids(self._store, wanted, [state]):
+                counts[state] += len(ids)
+                if counts[state] > enough:
+                    break
+        return +counts
 
     def queue_stats(self, *, with_ages: bool = True) -> list[QueueStats]:
         """Every queue in use, those in the settings first."""

@@ -18,7 +18,6 @@ from workqueue.text import one_line, shorten
 _GAP = "  "
 _LONGEST_CELL = 200
 _NARROWEST_LAST_COLUMN = 30
-_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 
 def script_json(value: Any) -> str:
@@ -32,15 +31,6 @@ def readable_json(value: Any) -> str:
 
 def print_json(value: Any) -> None:
     click.echo(script_json(value))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def duration(seconds: float) -> str:
-    unit, size = next((each for each in _UNITS if seconds >= 2 * each[1]), ("s", 1))
-    return f"{seconds // size:.0f} {unit}"
 
 
 def cell(value: object) -> str:

@@ -16,7 +16,7 @@ from workqueue.store.drafts import in_steps, parents_first
 from workqueue.store.tasks import Enqueued
 from workqueue.store.wire import NewTask
 from workqueue.task import MAX_BATCH_TASKS, TaskOptions, TaskSpec
-from workqueue.web.routing import Service
+from workqueue.validation import apply_check
 
 
 class _Line(NamedTuple):
@@ -33,7 +33,7 @@ class Enqueuer:
 
     def __init__(self, app: WorkQueue, flags: dict[str, Any]) -> None:
         self._app = app
-        self._check = Service(app, from_script("producer", "check_task")).check
+        self._check_task = from_script("producer", "check_task")
         metadata = flags["metadata"]
         self._defaults = TaskOptions.tidy_names(
             flags
@@ -78,7 +78,7 @@ class Enqueuer:
 
     def _draft(self, fields: dict[str, Any]) -> NewTask:
         spec = TaskSpec.parse(self._defaults | fields)
-        self._check(spec.type, spec.payload)
+        apply_check(self._check_task, spec.type, spec.payload)
         return self._app.draft(spec)
 
     def _check_ids(self, lines: list[_Line]) -> None:

@@ -178,7 +178,7 @@ def _steer(
     if ids:
         steer_ids(app.admin, verb, ids, as_json)
     else:
-        steer_matching(app, verb, wanted, ask=not yes, as_json=as_json)
+        steer_matching(app.admin, verb, wanted, ask=not yes, as_json=as_json)
 
 
 @_command

@@ -6,8 +6,8 @@ from flask import Flask
 
 from workqueue.cli.launch import Launch, refuse_unusable_redis
 from workqueue.cli.targets import from_script, import_object
+from workqueue.validation import CheckTask
 from workqueue.web.producer import create_producer
-from workqueue.web.routing import CheckTask
 from workqueue.web.server import serve_producer
 
 

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 import click
 
 from workqueue.admin import Admin
-from workqueue.cli.display import cell, counted, duration, script_json, table
+from workqueue.amounts import counted, duration
+from workqueue.cli.display import cell, script_json, table
 from workqueue.errors import LoginRefused, RedisUnavailable
 
 _REFRESH_SECONDS = 1

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import click
 
 from workqueue.admin import Admin
+from workqueue.amounts import counted
 from workqueue.cli.base import Exit, note
-from workqueue.cli.display import counted, print_json, readable_json
+from workqueue.cli.display import print_json, readable_json
 from workqueue.store.tasks import Enqueued
 from workqueue.task import ENDED_STATES
 from workqueue.text import inert_lines

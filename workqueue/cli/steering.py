@@ -1,16 +1,14 @@
 """`workqueue cancel`, `retry`, `delete`, `pause` and `resume`."""
 
 import sys
-from collections import Counter
 from collections.abc import Callable, Sequence
 
 import click
 
 from workqueue.admin import STATES_FOR, Admin, TaskFilter, Verb
-from workqueue.admin.listing import matching_ids
-from workqueue.app import WorkQueue
+from workqueue.amounts import counted
 from workqueue.cli.base import exit_code_for, note
-from workqueue.cli.display import counted, print_json, progress_bar
+from workqueue.cli.display import print_json, progress_bar
 from workqueue.errors import Conflict, InvalidInput, NotFound, WorkQueueError
 from workqueue.task import TaskOptions
 from workqueue.views import QueueStats
@@ -38,17 +36,17 @@ def steer_ids(admin: Admin, verb: Verb, ids: Sequence[str], as_json: bool) -> No
 
 
 def steer_matching(
-    app: WorkQueue, verb: Verb, fields: dict[str, str], *, ask: bool, as_json: bool
+    admin: Admin, verb: Verb, fields: dict[str, str], *, ask: bool, as_json: bool
 ) -> None:
     wanted = TaskFilter.parse(fields)
     if wanted.state and wanted.state not in STATES_FOR[verb]:
         states = ", ".join(STATES_FOR[verb])
         raise InvalidInput(f"cannot {verb} {wanted.state} tasks; --state must be one of {states}")
     count = 0
-    if not ask or _confirm(app, verb, wanted):
+    if not ask or _confirm(admin, verb, fields):
         with progress_bar() as bar:
             line = bar.add_task(_DONE[verb], total=None)
-            count = app.admin.apply_to_matching(
+            count = admin.apply_to_matching(
                 verb, lambda done: bar.update(line, completed=done), **fields
             )
     if as_json:
@@ -57,19 +55,14 @@ def steer_matching(
         click.echo(f"{_DONE[verb]} {counted(count, 'task')}")
 
 
-def _confirm(app: WorkQueue, verb: Verb, wanted: TaskFilter) -> bool:
+def _confirm(admin: Admin, verb: Verb, fields: dict[str, str]) -> bool:
     """False if nothing matches. It names the states, as a filter may reach further than meant."""
-    counts: Counter[str] = Counter()
-    for state in STATES_FOR[verb]:
-        for _, ids in matching_ids(app.store, wanted, [state]):
-            counts[state] += len(ids)
-            if counts[state] > _MOST_COUNTED:
-                break
-    if not counts.total():
+    counts = admin.count_matching(verb, _MOST_COUNTED, **fields)
+    if not counts:
         return False
     amounts = ", ".join(
         f"over {_MOST_COUNTED:,} {state}" if count > _MOST_COUNTED else f"{count:,} {state}"
-        for state, count in (+counts).items()
+        for state, count in counts.items()
     )
     try:
         return click.confirm(

@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 from workqueue.admin import Admin
+from workqueue.amounts import counted
 from workqueue.cli.base import note
-from workqueue.cli.display import cell, counted, print_json, print_table, readable_json, script_json
+from workqueue.cli.display import cell, print_json, print_table, readable_json, script_json
 from workqueue.text import inert_lines
 from workqueue.views import AttemptInfo, TaskInfo
 

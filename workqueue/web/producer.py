@@ -5,12 +5,13 @@ from functools import cache
 from flask import Flask, Response
 
 from workqueue.app import WorkQueue
+from workqueue.validation import CheckTask
 from workqueue.web import fleet_routes, health, task_routes
 from workqueue.web.dashboard import mount_dashboard
 from workqueue.web.openapi import openapi_document
 from workqueue.web.prometheus import fleet_metrics, prometheus_reply
 from workqueue.web.replies import json_reply
-from workqueue.web.routing import CheckTask, Route, Routes, Service, make_flask
+from workqueue.web.routing import Route, Routes, Service, make_flask
 
 _DOCUMENTED = (task_routes.routes, fleet_routes.routes, health.routes)
 _routes = Routes()

@@ -13,11 +13,10 @@ from workqueue.admin import Admin
 from workqueue.app import WorkQueue
 from workqueue.errors import InvalidInput, TooLarge, WorkQueueError
 from workqueue.jsontext import MAX_BYTES, MIB, read_json
-from workqueue.validation import InputModel
+from workqueue.validation import CheckTask, InputModel, apply_check
 from workqueue.web.access import check_access
 from workqueue.web.replies import error_reply, http_error_reply
 
-CheckTask = Callable[[str, dict[str, Any]], object]
 Model = TypeVar("Model", bound=InputModel)
 ViewFunction = Callable[..., Response]
 
@@ -39,14 +38,7 @@ class Service:
         self._check_task = check_task
 
     def check(self, task_type: str, payload: dict[str, Any]) -> None:
-        """Apply the user's own rules, from producer.py."""
-        if self._check_task:
-            try:
-                self._check_task(task_type, payload)
-            except InvalidInput:
-                raise
-            except ValueError as error:
-                raise InvalidInput(str(error)) from None
+        apply_check(self._check_task, task_type, payload)
 
 
 @dataclass(frozen=True)

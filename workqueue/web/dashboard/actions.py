@@ -3,10 +3,10 @@
 from flask import Blueprint, Response, request
 
 from workqueue.admin import STATES_FOR, TaskFilter, Verb
+from workqueue.amounts import counted
 from workqueue.task import State
 from workqueue.web.dashboard.forms import as_query, filled_in, read_fields
 from workqueue.web.dashboard.frame import go_to, page, service, snapshot, way_back
-from workqueue.web.dashboard.wording import counted
 
 pages = Blueprint("actions", __name__)
 
