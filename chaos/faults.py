@@ -58,7 +58,7 @@ class Fleet:
             "kill -9 of Redis": self._kill_redis,
             "cut connections": self._cut_connections,
             "lost replies": self._lose_replies,
-            "SCRIPT FLUSH": self._flush_scripts,
+            "SCRIPT FLUSH and FUNCTION FLUSH": self._flush_scripts,
         }
 
     def wait_until_up(self) -> None:
@@ -183,6 +183,7 @@ class Fleet:
 
     def _flush_scripts(self, _: Fault) -> None:
         self._rig.redis.client.script_flush()
+        self._rig.redis.client.function_flush()
 
 
 def _kill(program: Program) -> None:

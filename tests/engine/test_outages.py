@@ -34,6 +34,7 @@ def test_both_processes_outlive_an_absent_redis_a_restart_and_a_script_flush(
     assert len(project.wait_for_state(running, "completed").attempts) == 1
 
     server.client.script_flush()
+    server.client.function_flush()
     project.wait_for_state(post().json()["id"], "completed")
     assert len(starts(project)) == 2
     all_say("Cannot reach Redis", 2)

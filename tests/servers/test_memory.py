@@ -35,6 +35,7 @@ def test_a_full_redis_refuses_enqueues_while_workers_keep_their_leases_and_drain
 
     server.client.config_set("maxmemory", 1)
     server.client.script_flush()
+    server.client.function_flush()
     project.worker()
     reply = producer.http.post("/enqueue", json={"type": "generate_pdf"})
     assert (reply.status_code, reply.json()["code"]) == (500, "redis_full")
