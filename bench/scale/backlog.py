@@ -10,44 +10,48 @@ from workqueue.errors import RedisFull
 
 _UNBOUNDED_HISTORY = {"WORKQUEUE_COMPLETED_BYTES": "8GiB", "WORKQUEUE_FAILED_BYTES": "8GiB"}
 _SMALL = 100_000
+_FILLS_HISTORY = 300_000
 _DAY_MS = 24 * 3600 * 1000
 
 
 class _Drain(NamedTuple):
     bytes_each: float
-    first_rate: float
-    whole_rate: float
+    rate: float
     redis_seconds_each: float
     worker_bytes: float
 
 
-def _drain(rig: Rig, size: int) -> _Drain:
+def _drain(rig: Rig, size: int, done_before: int) -> _Drain:
     rig.clear()
-    empty = rig.redis.info("memory")["used_memory"]
-    rig.wq.admin.pause("default")
-    rig.fill(size)
-    each = (rig.redis.info("memory")["used_memory"] - empty) / size
     with rig.worker() as worker:
+        rig.fill(done_before)
+        rig.wait_for("total_done", done_before)
+        rig.wq.admin.pause("default")
+        empty = rig.redis.info("memory")["used_memory"]
+        rig.fill(size)
+        each = (rig.redis.info("memory")["used_memory"] - empty) / size
         cpu, started = rig.redis_cpu_seconds(), time.perf_counter()
         rig.wq.admin.resume("default")
-        rates = []
-        for count in (_SMALL, size):
-            rig.wait_for("total_done", count)
-            rates.append(rig.count("total_done") / (time.perf_counter() - started))
+        rig.wait_for("total_done", done_before + size)
+        rate = size / (time.perf_counter() - started)
         cpu_each = (rig.redis_cpu_seconds() - cpu) / size
-        return _Drain(each, rates[0], rates[1], cpu_each, worker.memory_info().rss)
+        return _Drain(each, rate, cpu_each, worker.memory_info().rss)
 
 
 def drain_by_size(rig: Rig) -> Figures:
-    runs: dict[int, list[_Drain]] = {_SMALL: [], MILLION: []}
-    for size in [*runs] * 3:
-        runs[size].append(_drain(rig, size))
-    for size, drains in runs.items():
+    """Once history is full, each completion also trims one task, whatever the backlog."""
+    runs: dict[tuple[int, int], list[_Drain]] = {
+        (size, done_before): [] for done_before in (_FILLS_HISTORY, 0) for size in (_SMALL, MILLION)
+    }
+    for case in [*runs] * 3:
+        runs[case].append(_drain(rig, *case))
+    for (size, done_before), drains in runs.items():
         median = _Drain(*map(statistics.median, zip(*drains, strict=True)))
-        first = f" ({median.first_rate:,.0f}/s over the first 100,000)" if size > _SMALL else ""
+        rates = [drain.rate for drain in drains]
+        history = "full" if done_before else "empty"
         yield (
-            f"Draining {size:,} `send_email` tasks with a no-op handler (median of 3)",
-            f"{median.whole_rate:,.0f}/s{first}; "
+            f"Draining {size:,} `send_email` tasks, no-op handler, history {history} at first",
+            f"{median.rate:,.0f}/s ({min(rates):,.0f} to {max(rates):,.0f}); "
             f"{median.bytes_each:.0f} bytes of Redis per waiting task; "
             f"{median.redis_seconds_each * 1e6:.1f} µs of Redis CPU per task; "
             f"worker {median.worker_bytes / 1e6:.0f} MB",
