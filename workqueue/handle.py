@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
 from msgspec.json import decode
@@ -52,8 +53,9 @@ class TaskHandle(Generic[R_co]):
         return await asyncio.to_thread(self.cancel)
 
     async def aresult(self, timeout: float | None = None) -> R_co:  # noqa: ASYNC109
-        future = await asyncio.to_thread(self._admin.watch, self.id)
+        future: Future[News] = Future()
         try:
+            await asyncio.to_thread(self._admin.watch, self.id, future)
             if not future.done():
                 await asyncio.wait_for(asyncio.wrap_future(future), timeout)
         except TimeoutError:

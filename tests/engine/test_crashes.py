@@ -149,6 +149,27 @@ def test_a_long_task_does_not_fail_for_the_crashes_of_one_neighbour_after_anothe
     assert bystander.result(10)["pid"] == alone["pid"]
 
 
+def test_a_task_on_its_last_chance_starts_on_a_worker_far_from_redis(project, wq, proxy):
+    suspect = wq.enqueue("job", HELD)
+    for crashes in range(1, 5):
+        worker = project.worker(TARGET, WORKQUEUE_LEASE=1)
+        eventually(lambda crashes=crashes: len(starts(project)) == crashes, 60)
+        worker.kill()
+    wq.admin.pause("default")
+    others = wq.enqueue_many([{"type": "other"}] * 10)
+    release(project)
+    proxy.lag = 0.08
+    project.worker(TARGET, REDIS_URL=proxy.url)
+    project.wait_for_state(suspect, "pending")
+    before = proxy.requests
+
+    wq.admin.resume("default")
+
+    for handle in (suspect, *others):
+        handle.result(60)
+    assert proxy.requests - before < 30
+
+
 def test_threads_that_were_quick_and_are_now_busy_do_not_hold_up_async_tasks(project, wq):
     project.write("mixed.py", "from tests.engine.jobs import wq\n@wq.task\nasync def quick(): ...")
     project.worker("mixed:wq")

@@ -4,6 +4,7 @@ import pytest
 
 from tests.engine.jobs import TARGET, starts
 from tests.support.waiting import eventually
+from workqueue import RedisUnavailable
 
 WEIGHTS = {"critical": 10, "high": 5, "default": 3, "low": 1}
 
@@ -73,3 +74,13 @@ def test_idle_workers_take_turns_and_a_new_task_wakes_one_of_them(project, wq, s
         ran_on[wq.enqueue("job").result(10)["pid"]] += 1
 
     assert min(ran_on[worker.pid] for worker in workers) >= 10
+
+
+@pytest.mark.parametrize("options", [{}, {"timeout": 5}])
+def test_a_batch_that_meets_a_key_of_another_type_stores_nothing(wq, server, options):
+    server.client.set("{task_queue}:queue:taken", "by another program")
+
+    with pytest.raises(RedisUnavailable, match="WRONGTYPE"):
+        wq.enqueue_many([{"type": "job", **options}, {"type": "job", "queue": "taken", **options}])
+
+    assert server.client.llen("task_queue") == 0

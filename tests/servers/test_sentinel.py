@@ -109,6 +109,19 @@ def test_the_sentinel_with_the_latest_news_is_believed(new_redis, new_project, s
     assert (replaced.client.llen("task_queue"), server.client.llen("task_queue")) == (0, 1)
 
 
+def test_a_stale_sentinel_does_not_bar_writes_after_a_dropped_connection(new_redis, server):
+    stale = start_sentinel(new_redis, new_redis().start())
+    informed = start_sentinel(new_redis, server, f"sentinel config-epoch {SERVICE} 1")
+    wq = WorkQueue(f"redis+sentinel://{addresses([stale, informed])}/{SERVICE}")
+
+    for _ in range(3):
+        wq.enqueue("job")
+        server.client.client_kill_filter(_type="normal", skipme=True)
+
+    assert server.client.llen("task_queue") == 3
+    wq.close()
+
+
 def test_sentinels_that_are_down_or_out_of_date_are_passed_over(new_redis, new_project, server):
     gone = new_redis().start()
     stale, informed = start_sentinel(new_redis, gone), start_sentinel(new_redis, server)

@@ -1,17 +1,19 @@
 import socket
 import threading
+import time
 from contextlib import suppress
 
 from tests.support.servers import free_port
 
 
 class Proxy:
-    """A TCP proxy in front of a server on loopback, which can lose replies or go silent."""
+    """A TCP proxy in front of a server on loopback, which can lag, lose replies or go silent."""
 
     def __init__(self, target_port):
         self.target_port = target_port
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.lag = 0
         self.requests = 0
         self.replies_lost = 0
         self._lose = None
@@ -64,6 +66,7 @@ class Proxy:
                 if not is_reply:
                     last_request[0] = data
                     self.requests += 1
+                    time.sleep(self.lag)
                 elif lose and lose[0] in last_request[0] and lose[1] in data and data[:1] != b"-":
                     self._lose = None
                     self.replies_lost += 1

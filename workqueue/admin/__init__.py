@@ -61,8 +61,13 @@ class Admin:
             return task
         raise TaskNotFound(task_id)
 
-    def watch(self, task_id: str, *, progress: bool = False) -> Future[News]:
-        return self._store.watcher.watch(_possible(task_id), progress=progress)
+    def watch(
+        self, task_id: str, future: Future[News] | None = None, *, progress: bool = False
+    ) -> Future[News]:
+        """A future for the task's end. A caller that may be canceled meanwhile brings its own."""
+        future = future or Future()
+        self._store.watcher.watch(_possible(task_id), future, progress=progress)
+        return future
 
     def wait(self, task_id: str, seconds: float | None, *, progress: bool = False) -> TaskInfo:
         """The task, once it ends (or reports progress, if asked) or `seconds` have passed."""

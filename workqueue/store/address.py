@@ -66,9 +66,13 @@ class Address:
         """
         if self.mode != "sentinel" or not isinstance(connection, Connection):
             return False
+        primary = (connection.host, connection.port)
         try:
             _, opinion = next(self._answers(self._ask_sentinel))
-            is_replaced = opinion.primary != (connection.host, connection.port) or any(
+            if opinion.primary != primary:
+                guide, opinion = self._latest_opinion()
+                self._guides = list(dict.fromkeys([guide, *self._guides]))
+            is_replaced = opinion.primary != primary or any(
                 self._has_succeeded(heir, replication_id) for heir in opinion.heirs
             )
         except RedisError:
@@ -103,8 +107,7 @@ class Address:
 
     def _find_primary(self) -> Node:
         if self.mode == "sentinel":
-            # All are asked, since news of a failover takes seconds to reach them all.
-            guide, opinion = max(self._answers(self._ask_sentinel), key=lambda said: said[1].epoch)
+            guide, opinion = self._latest_opinion()
             primary, known = opinion.primary, self._guides
         else:
             guide, members = next(self._answers(self._ask_cluster))
@@ -116,6 +119,10 @@ class Address:
         self._guides = [*others, guide] if primary == self._last_found else [guide, *others]
         self._last_found = primary
         return primary
+
+    def _latest_opinion(self) -> tuple[Node, Opinion]:
+        """All Sentinels are asked, since news of a failover takes seconds to reach them all."""
+        return max(self._answers(self._ask_sentinel), key=lambda said: said[1].epoch)
 
     def _answers(self, ask_guide: Callable[[Node], Answer]) -> Iterator[tuple[Node, Answer]]:
         """From each Sentinel or node that can tell. It raises if none can."""

@@ -2,7 +2,8 @@
 
 A script defines all its Lua functions anew on every call, which takes longer than one task does.
 Here they are defined once, and only each file's other statements run on every call. So a variable
-that a file declares without a value keeps what the last call left in it.
+that a file declares without a value, not even nil, keeps what the last call left in it. The Lua
+must also end each top-level function on a line of its own, and have no `--` inside a string.
 """
 
 import re
@@ -15,8 +16,8 @@ from redis.exceptions import ResponseError
 from workqueue.store.facts import ask
 from workqueue.store.scripts import files_of, sha1
 
-_EVEN_IF_FULL = "'allow-oom'"
-_FLAGS = {"enqueue": "", "enqueue_plain": "", "exchange": _EVEN_IF_FULL, "watch": _EVEN_IF_FULL}
+# A function is refused outright by a server that takes no writes, so none that serves a reader.
+_FLAGS = {"enqueue": "", "enqueue_plain": "", "exchange": "'allow-oom'"}
 BUSIEST = _FLAGS.keys()
 
 _PREFIX = "workqueue_"

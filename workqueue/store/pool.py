@@ -53,7 +53,7 @@ class ConnectionPool:
         return (b"FCALL", function) if function else (b"EVALSHA", load_script(script).sha)
 
     def load(self, script: str, connection: AbstractConnection) -> Command:
-        """The same, for a script that the server has turned out not to know."""
+        """Loads a script that the server has turned out not to know, and says how to call it."""
         if self._functions and script in BUSIEST:
             self._functions = available_functions(connection)
         command = self.command_for(script, connection)

@@ -6,9 +6,11 @@ import threading
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import NamedTuple
+from weakref import WeakSet
 
 from msgspec.json import decode
 
+from workqueue.errors import WorkQueueError
 from workqueue.store.inbox import Inbox
 from workqueue.store.link import Link
 from workqueue.task import ENDED_STATES
@@ -26,18 +28,19 @@ class News(NamedTuple):
 class Watcher:
     def __init__(self, link: Link) -> None:
         self._link = link
+        self._start_afresh()
+        _watchers.add(self)
+
+    def _start_afresh(self) -> None:
         self._lock = threading.Lock()
         self._waiters: dict[str, dict[Future[News], bool]] = {}
         self._inbox: Inbox | None = None
-        self._name = ""
-        self._pid = 0
+        self._name = secrets.token_hex(8)
 
-    def watch(self, task_id: str, *, progress: bool = False) -> Future[News]:
-        """A future for the task's end, or its next progress too. Cancel it to stop waiting."""
-        future: Future[News] = Future()
+    def watch(self, task_id: str, future: Future[News], *, progress: bool = False) -> None:
+        """Resolves `future` at the task's end, or its next progress too. Cancel it to stop."""
         with self._lock:
-            if self._pid != os.getpid():
-                self._pid, self._name, self._waiters = os.getpid(), secrets.token_hex(8), {}
+            if self._inbox is None:
                 self._inbox = Inbox(self._link, self._name, self._deliver, self._look_at_all)
             self._waiters.setdefault(task_id, {})[future] = progress
         future.add_done_callback(lambda _: self._forget(task_id, future))
@@ -46,13 +49,18 @@ class Watcher:
         except BaseException:
             future.cancel()
             raise
-        return future
 
     def close(self) -> None:
         with self._lock:
             if self._inbox:
                 self._inbox.close()
-            self._inbox, self._pid = None, 0
+            abandoned, self._waiters, self._inbox = self._waiters, {}, None
+        for task_id, futures in abandoned.items():
+            for future in futures:
+                with suppress(InvalidStateError):
+                    future.set_exception(
+                        WorkQueueError(f"the WorkQueue was closed during the wait for {task_id}")
+                    )
 
     def _look(self, task_id: str) -> None:
         fields, blobs = self._link.run("watch", {"id": task_id, "watcher": self._name})
@@ -76,3 +84,16 @@ class Watcher:
             waiters.pop(future, None)
             if not waiters:
                 self._waiters.pop(task_id, None)
+
+
+_watchers: WeakSet[Watcher] = WeakSet()
+
+
+def _forget_the_parents_waits() -> None:
+    # A child has none of its parent's threads, one of which may have held a lock.
+    for watcher in _watchers:
+        watcher._start_afresh()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_the_parents_waits)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from time import monotonic
 
 from msgspec import DecodeError
+from msgspec.structs import replace
 
 from workqueue.app import WorkQueue
 from workqueue.context import Attempt, Batch, Failure
@@ -87,13 +88,14 @@ class Crew:
             self.held.add(attempt)
             if (entry.crashes or entry.invalid) and not self._may_run(attempt):
                 continue
-            self._line_up(attempt, batch.received)
+            self._line_up(attempt)
         if self.suspects.waiting_to_be_alone:
             self._give_back_unstarted()
 
-    def _line_up(self, attempt: Attempt, now: float) -> None:
+    def _line_up(self, attempt: Attempt) -> None:
         if attempt.entry.timeout or attempt.handler.options.timeout:
-            self.next_deadline = min(self.next_deadline, now + (attempt.timeout or 0))
+            soonest = attempt.batch.received + (attempt.timeout or 0)
+            self.next_deadline = min(self.next_deadline, soonest)
         pool = self._pool_for[attempt.handler.pool]
         pool.load += 1
         pool.arrived.append(attempt)
@@ -112,9 +114,10 @@ class Crew:
             self._outbox.release(attempt)
 
     def dispatch(self) -> None:
-        # If its claim has grown old meanwhile, it is given back, to be claimed afresh.
         if len(self.held) == 1 and (isolated := self.suspects.take_waiting()):
-            self._line_up(isolated, monotonic())
+            # Its time in line starts now. If its claim has grown old, the pool gives it back.
+            isolated.batch = replace(isolated.batch, received=monotonic())
+            self._line_up(isolated)
         for pool in self.pools.values():
             if pool.arrived:
                 last = pool.arrived[-1]

@@ -1,4 +1,4 @@
-"""A thread for calls that block, so that the worker's loop never does."""
+"""A thread for calls that may block for longer than the worker's loop can wait."""
 
 import threading
 from collections.abc import Callable

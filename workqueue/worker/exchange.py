@@ -22,7 +22,7 @@ from workqueue.worker.outbox import Outbox, Parcel
 _CLAIM_LIFETIME = 2.5
 _STREAMING_BATCH = 16
 
-Reply = tuple[Claims, list[bytes]]
+Claimed = tuple[Claims, list[bytes]]
 
 
 class Loop(Host, Protocol):
@@ -105,7 +105,7 @@ class Exchange:
     def _may_find_more(self) -> bool:
         return self._unfilled is None or self._demands.outgrows(self._unfilled)
 
-    def _round_trip(self, demand: Demand | None, nudge: bool) -> Reply:
+    def _round_trip(self, demand: Demand | None, nudge: bool) -> Claimed:
         parcel = self._parcels.popleft() if self._parcels else Parcel()
         try:
             claims, entries = self._session.exchange(
@@ -133,12 +133,12 @@ class Exchange:
 
     def _wait(self, demand: Demand, began: float) -> None:
         try:
-            outcome: Reply | Exception = self._session.wait_and_claim(demand)
+            outcome: Claimed | Exception = self._session.wait_and_claim(demand)
         except Exception as error:
             outcome = error
         self._loop.call_now(partial(self._end_wait, outcome, began))
 
-    def _end_wait(self, outcome: Reply | Exception, began: float) -> None:
+    def _end_wait(self, outcome: Claimed | Exception, began: float) -> None:
         demand, self.waiting = self.waiting, None
         if isinstance(outcome, RedisUnavailable):
             self._loop.note_outage(outcome)
@@ -151,7 +151,7 @@ class Exchange:
                 for pool in self._crew.pools.values():
                     pool.forget_pace()
 
-    def _take_claims(self, reply: Reply, demand: Demand | None, sent_at: float) -> None:
+    def _take_claims(self, reply: Claimed, demand: Demand | None, sent_at: float) -> None:
         (claims, entries), now = reply, monotonic()
         due = NEVER if claims.due is None else now + (claims.due - claims.now) / 1000
         self._has_chores = claims.has_chores

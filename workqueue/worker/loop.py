@@ -1,4 +1,4 @@
-"""The worker's loop: one thread that takes in events, keeps the deadlines and talks to Redis."""
+"""The worker's loop: one step at a time, it takes in events, keeps deadlines and calls Redis."""
 
 import logging
 import threading

@@ -5,7 +5,8 @@
 --! use lines
 
 if not stored[1] then write_unless_full() end
-for _, run in ipairs(input.runs) do
+for i, run in ipairs(input.runs) do
+  if i > 1 then call('LLEN', queue_key(run.queue)) end   -- fails now, not halfway, if it is no list
   if call('SADD', key.queues, run.queue) == 1 and call('SCARD', key.queues) > MOST_QUEUES then
     call('SREM', key.queues, run.queue)
     return reply({is_unusual = true})

@@ -3,7 +3,7 @@
 
 local FEW_PARENTS, FEW_BYTES = 20, 64 * 1024
 
-local demand, run
+local demand, run = nil, nil
 local wanted, passed_over, unfinished, bare_queue = 0, 0, false, nil
 local claimed, rated, popped_ids, full_from_start = {}, {}, {}, {}
 

@@ -32,7 +32,10 @@ end
 
 local function has_room_for_queues(drafts)
   local queues = {}
-  for _, draft in ipairs(drafts) do queues[draft.queue] = true end
+  for _, draft in ipairs(drafts) do
+    -- LLEN fails now, not halfway through the writes, if the key is no list.
+    queues[draft.queue] = queues[draft.queue] or call('LLEN', queue_key(draft.queue))
+  end
   local function fits()
     local added = 0
     for queue in pairs(queues) do added = added + 1 - call('SISMEMBER', key.queues, queue) end
