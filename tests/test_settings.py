@@ -109,6 +109,12 @@ def test_a_bad_setting_is_named_and_no_secret_is_shown(name, content, cause):
     assert "hunter2" not in str(refusal.value)
 
 
+def test_the_config_file_may_end_in_yml(tmp_path):
+    (tmp_path / "workqueue.yml").write_text("namespace: shop")
+
+    assert WorkQueue().settings.namespace == "shop"
+
+
 def test_a_config_file_that_was_asked_for_must_exist():
     with pytest.raises(SetupError, match=r"cannot read missing\.yaml"):
         _ = WorkQueue(config="missing.yaml").settings

@@ -26,7 +26,7 @@ from workqueue.jsontext import MIB
 from workqueue.task import QueueName
 from workqueue.validation import AsNumber, InputModel, Seconds, explain, matching
 
-CONFIG_FILE = Path("workqueue.yaml")
+CONFIG_FILES = (Path("workqueue.yaml"), Path("workqueue.yml"))
 ENV_FILE = Path(".env")
 DEFAULT_WEIGHTS = {"critical": 10, "high": 5, "default": 3, "low": 1}
 DAY = 24 * 3600
@@ -132,10 +132,11 @@ def near_misses(variables: Iterable[str]) -> Iterator[tuple[str, str]]:
 
 
 def load_settings(config: Path | None = None, **overrides: Any) -> Settings:
+    config = config or next(filter(Path.exists, CONFIG_FILES), None)
     given: dict[str, Any] = {}
     origins: dict[str, str] = {}
     for source, values in (
-        (str(config or CONFIG_FILE), _from_yaml(config)),
+        (str(config), _from_yaml(config) if config else {}),
         (str(ENV_FILE), _from_variables(read_env_file())),
         ("the environment", _from_variables(os.environ)),
         ("the arguments", overrides),
@@ -196,10 +197,7 @@ class _TextLoader(yaml.BaseLoader):
         return "" if is_null else node.value
 
 
-def _from_yaml(config: Path | None) -> dict[str, Any]:
-    path = config or CONFIG_FILE
-    if config is None and not path.exists():
-        return {}
+def _from_yaml(path: Path) -> dict[str, Any]:
     try:
         document = yaml.load(path.read_bytes(), _TextLoader) or {}
     except OSError as error:

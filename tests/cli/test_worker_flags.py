@@ -73,6 +73,22 @@ def test_a_custom_log_dict_takes_over_the_logging(project, wq):
     assert "ValueError: unsupported task type: nope" in project.lines("own.log")
 
 
+def test_the_producer_takes_a_log_dict_too(project):
+    project.write("logs_setup.py", LOG_CONFIG)
+
+    project.producer("--custom-log-dict", "logs_setup.LOGGING")
+
+    assert project.lines("own.log")[0].startswith("OWN INFO Producer listening")
+
+
+def test_a_log_handler_that_cannot_be_made_gives_the_cause(cli, project):
+    project.write("logs_setup.py", LOG_CONFIG.replace("own.log", "nowhere/own.log"))
+
+    error = cli.error("worker", "--check", "--custom-log-dict", "logs_setup.LOGGING", code=1)
+
+    assert "No such file or directory" in error
+
+
 def test_a_bad_log_dict_is_named(cli, project):
     project.write("logs_setup.py", "EMPTY = {}")
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.engine.jobs import TARGET, move_clock, starts
 from tests.support.waiting import eventually
-from workqueue import InvalidInput
+from workqueue import Conflict, InvalidInput
 
 
 def numbers(result):
@@ -74,7 +74,10 @@ def test_a_canceled_dependent_can_be_retried_after_its_parent(project, wq):
     parent = wq.enqueue("job", {"n": 1})
     child = wq.enqueue("job", depends_on=[parent])
     parent.cancel()
-    assert wq.admin.retry(child.id).state == "canceled"
+    with pytest.raises(Conflict, match=f"{parent.id}, which it depends on, was canceled"):
+        wq.admin.retry(child.id)
+    assert wq.admin.apply_to_ids("retry", [child.id]) == 0
+    assert child.get().state == "canceled"
 
     wq.admin.retry(parent.id)
     assert wq.admin.retry(child.id).state == "blocked"

@@ -1,6 +1,7 @@
 """Random sequences of every transition, against real Redis and a model of what should result."""
 
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 import pytest
@@ -231,6 +232,11 @@ class Queue(RuleBasedStateMachine):
             with pytest.raises(Conflict):
                 self.wq.admin.apply(verb, task.id)
             return
+        if verb == "retry" and can_start_over:
+            task.start_over()
+            with pytest.raises(Conflict) if task.state == "canceled" else nullcontext():
+                self.wq.admin.apply(verb, task.id)
+            return
         self.wq.admin.apply(verb, task.id)
         if verb == "delete":
             task.end("deleted")
@@ -238,8 +244,6 @@ class Queue(RuleBasedStateMachine):
             task.cancel_asked = True
         elif verb == "cancel":
             task.end("canceled")
-        elif can_start_over:
-            task.start_over()
         else:
             task.state, task.is_delayed = "pending", False
 

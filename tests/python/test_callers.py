@@ -143,6 +143,13 @@ def test_a_producer_that_knows_the_handlers_checks_and_lists_them(producer):
     assert "wait_for_file" in producer.http.get("/openapi.json").text
 
 
+def test_a_producer_that_knows_the_handlers_refuses_a_misspelt_limit_key(producer):
+    refusal = producer.http.put("/api/v1/limits/double", json={"max_running": 1, "key": "numbr"})
+
+    assert refusal.status_code == 400
+    assert "key 'numbr' is not one of the arguments of double" in refusal.text
+
+
 def test_a_type_with_no_handler_reaches_process_task(shared):
     tasks.wq.enqueue("resize_image", {"new_x": 64, "new_y": 48}, retries=1).result(20)
 

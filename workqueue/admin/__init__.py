@@ -102,6 +102,8 @@ class Admin:
             raise TaskNotFound(task_id)
         if answer == "duplicate":
             raise Conflict(f"cannot retry task {task_id}: a live task has its unique key")
+        if answer == "orphaned":
+            raise Conflict(f"cannot retry task {task_id}: {self.get(task_id).error}")
         if answer not in _DONE:
             raise Conflict(f"cannot {verb} task {task_id}, which is {answer}: {_REFUSALS[verb]}")
         return answer == "done"

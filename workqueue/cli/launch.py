@@ -68,7 +68,8 @@ class Launch:
                 config = {"disable_existing_loggers": False, **import_object(self.custom_log_dict)}
                 logging.config.dictConfig(config)
             except (ValueError, TypeError, AttributeError, ImportError) as error:
-                raise SetupError(f"--custom-log-dict {self.custom_log_dict}: {error}") from None
+                cause = f"{error}: {error.__cause__}" if error.__cause__ else error
+                raise SetupError(f"--custom-log-dict {self.custom_log_dict}: {cause}") from None
         else:
             logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
         if self.verbose:

@@ -52,7 +52,8 @@ def print_results(admin: Admin, ids: Sequence[str], patience: float | None, as_j
 
 def _explain(task: TaskInfo) -> None:
     if task.state not in ENDED_STATES:
-        note(f"Error: gave up waiting for task {task.id}, whose state is {task.state}")
+        reason = f"; it waits for {task.waiting_for}" if task.waiting_for else ""
+        note(f"Error: gave up waiting for task {task.id}, whose state is {task.state}{reason}")
         return
     if task.state == "failed" and task.attempts and (traceback := task.attempts[-1].traceback):
         click.echo(inert_lines(traceback.rstrip()), err=True)

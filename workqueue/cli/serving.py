@@ -9,6 +9,9 @@ from workqueue import __version__
 from workqueue.cli.base import Command, config_option
 
 _target_argument = click.argument("target", required=False)
+_log_dict_option = click.option(
+    "--custom-log-dict", metavar="IMPORT.PATH", help="A dict for logging's dictConfig."
+)
 _verbose_option = click.option("-v", "--verbose", is_flag=True, help="Log in more detail.")
 
 
@@ -25,7 +28,7 @@ _verbose_option = click.option("-v", "--verbose", is_flag=True, help="Log in mor
 @click.option("--processes", type=click.IntRange(1, 1000), help="Keep this many workers alive.")
 @click.option("--concurrency", metavar="N", help="Threads for sync handlers.")
 @click.option("--queues", metavar="NAME[:WEIGHT],...", help="The queues to serve.")
-@click.option("--custom-log-dict", metavar="IMPORT.PATH", help="A dict for logging's dictConfig.")
+@_log_dict_option
 @_verbose_option
 @config_option
 @click.version_option(__version__, prog_name="workqueue")
@@ -55,6 +58,7 @@ def worker(
 @_target_argument
 @click.option("--host", help="The address to listen on.")
 @click.option("--port", metavar="N", help="The port to listen on.")
+@_log_dict_option
 @_verbose_option
 @config_option
 @click.pass_obj

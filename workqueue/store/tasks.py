@@ -193,12 +193,21 @@ class TaskStore:
             step = ids[len(answers) : len(answers) + IDS_PER_STEP]
             request = without_none(ids=step, only_state=only_state)
             reply = decode(self._link.run(verb, request, resend=False)[0])
-            answers += reply["answers"]
             if reply["has_chores"]:
                 self._settle()
+            answers += self._after_linking(step, reply["answers"])
             for queue in reply.get("untidy", ()):
                 while decode(self._link.run("tidy", {"queue": queue})[0])["has_more"]:
                     pass
+        return answers
+
+    def _after_linking(self, ids: Sequence[str], answers: list[str]) -> list[str]:
+        """A retried task whose parent is canceled or gone has been canceled again: `orphaned`."""
+        linking = {ids[at]: at for at, answer in enumerate(answers) if answer == "linking"}
+        answers = ["done" if answer == "linking" else answer for answer in answers]
+        for task in self.describe(list(linking), links=0):
+            if task.state == "canceled":
+                answers[linking[task.id]] = "orphaned"
         return answers
 
     def _settle(self) -> None:

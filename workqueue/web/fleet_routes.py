@@ -2,6 +2,7 @@
 
 from flask import Response
 
+from workqueue.errors import InvalidInput
 from workqueue.limit import LimitSpec
 from workqueue.schedule import ScheduleSpec
 from workqueue.views import LimitInfo, QueueStats, ScheduleInfo, View, WorkerInfo
@@ -97,7 +98,12 @@ def get_limit(service: Service, type: str) -> Response:
 @routes.add(Route("PUT", _LIMIT, {200: LimitInfo}, (400, 404, 413), body=LimitSpec))
 def put_limit(service: Service, type: str) -> Response:
     """Set a limit, or override the one in the code."""
-    return json_reply(service.admin.limits.put(type, read_body()))
+    spec = LimitSpec.parse(read_body())
+    for task_type, handler in service.app.registry.handlers.items():
+        is_limited = type in (task_type, handler.limit_name)
+        if is_limited and spec.key and handler.arguments and not handler.arguments.has(spec.key):
+            raise InvalidInput(f"key {spec.key!r} is not one of the arguments of {task_type}")
+    return json_reply(service.admin.limits.put(type, spec))
 
 
 @routes.add(Route("DELETE", _LIMIT, {204: None}, (404, 409)))

@@ -1,5 +1,6 @@
 -- Runs failed or canceled tasks again, and delayed ones now.
--- Answers: done, duplicate (another task has its unique key), or the state that forbids it.
+-- Answers: done, linking (done, unless a parent cancels it again), duplicate (another task has its
+-- unique key), or the state that forbids it.
 --! use operate
 
 return operate(function(task)
@@ -16,6 +17,10 @@ return operate(function(task)
     set_extra(task, name, nil)
   end
   later('HDEL', key.progress, task.id)
-  if task.extra.parents then block_on_parents(task) else push_back(task) end
+  if task.extra.parents then
+    block_on_parents(task)
+    return 'linking'
+  end
+  push_back(task)
   return 'done'
 end)
