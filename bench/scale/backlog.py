@@ -16,6 +16,7 @@ _DAY_MS = 24 * 3600 * 1000
 
 class _Drain(NamedTuple):
     bytes_each: float
+    first_rate: float
     rate: float
     redis_seconds_each: float
     worker_bytes: float
@@ -32,10 +33,12 @@ def _drain(rig: Rig, size: int, done_before: int) -> _Drain:
         each = (rig.redis.info("memory")["used_memory"] - empty) / size
         cpu, started = rig.redis_cpu_seconds(), time.perf_counter()
         rig.wq.admin.resume("default")
-        rig.wait_for("total_done", done_before + size)
-        rate = size / (time.perf_counter() - started)
+        rates = []
+        for count in (_SMALL, size):
+            rig.wait_for("total_done", done_before + count)
+            rates.append((rig.count("total_done") - done_before) / (time.perf_counter() - started))
         cpu_each = (rig.redis_cpu_seconds() - cpu) / size
-        return _Drain(each, rate, cpu_each, worker.memory_info().rss)
+        return _Drain(each, rates[0], rates[1], cpu_each, worker.memory_info().rss)
 
 
 def drain_by_size(rig: Rig) -> Figures:
@@ -43,15 +46,16 @@ def drain_by_size(rig: Rig) -> Figures:
     runs: dict[tuple[int, int], list[_Drain]] = {
         (size, done_before): [] for done_before in (_FILLS_HISTORY, 0) for size in (_SMALL, MILLION)
     }
-    for case in [*runs] * 3:
+    for case in [*runs] * 5:
         runs[case].append(_drain(rig, *case))
     for (size, done_before), drains in runs.items():
         median = _Drain(*map(statistics.median, zip(*drains, strict=True)))
         rates = [drain.rate for drain in drains]
+        first = f", {median.first_rate:,.0f}/s over the first {_SMALL:,}" if size > _SMALL else ""
         history = "full" if done_before else "empty"
         yield (
             f"Draining {size:,} `send_email` tasks, no-op handler, history {history} at first",
-            f"{median.rate:,.0f}/s ({min(rates):,.0f} to {max(rates):,.0f}); "
+            f"{median.rate:,.0f}/s ({min(rates):,.0f} to {max(rates):,.0f}){first}; "
             f"{median.bytes_each:.0f} bytes of Redis per waiting task; "
             f"{median.redis_seconds_each * 1e6:.1f} µs of Redis CPU per task; "
             f"worker {median.worker_bytes / 1e6:.0f} MB",
