@@ -20,6 +20,7 @@ from workqueue.text import shorten
 
 MAX_BATCH_BYTES = 4 * MIB
 MAX_BATCH_LINKS = MAX_PARENTS
+_COST_WITH_PARENTS = 4  # in plain tasks
 
 _encode = msgspec.json.Encoder().encode
 
@@ -126,12 +127,13 @@ def in_steps(tasks: Sequence[NewTask], *, atomic: bool) -> Iterator[Sequence[New
             raise TooLarge(f"one batch may name {MAX_BATCH_LINKS:,} ids in depends_on in all")
         yield tasks
         return
-    start = size = links = 0
+    start = size = links = cost = 0
     for position, (draft, body) in enumerate(tasks):
         own_links = len(draft.depends_on) if draft.depends_on else 0
-        size, links = size + len(body), links + own_links
-        is_over = size > MAX_BATCH_BYTES or links > MAX_BATCH_LINKS
-        if position > start and (is_over or position - start == MAX_BATCH_TASKS):
+        own_cost = _COST_WITH_PARENTS if own_links else 1
+        size, links, cost = size + len(body), links + own_links, cost + own_cost
+        is_over = size > MAX_BATCH_BYTES or links > MAX_BATCH_LINKS or cost > MAX_BATCH_TASKS
+        if position > start and is_over:
             yield tasks[start:position]
-            start, size, links = position, len(body), own_links
+            start, size, links, cost = position, len(body), own_links, own_cost
     yield tasks[start:]
