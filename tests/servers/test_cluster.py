@@ -1,9 +1,11 @@
 """A Cluster of three nodes."""
 
+from contextlib import suppress
+
 from tests.servers.load import Load
 from tests.servers.topologies import Cluster
 from tests.support.waiting import eventually
-from workqueue import WorkQueue
+from workqueue import RedisUnavailable, WorkQueue
 
 
 def test_moving_the_slot_under_load_loses_no_task_and_repeats_none(new_redis, new_project):
@@ -55,6 +57,22 @@ def test_a_replica_takes_over_from_the_only_node_in_the_url(new_redis, new_proje
         load.completes_a_task(project, on=replica, within=10)
 
     load.assert_nothing_is_lost(project)
+
+
+def test_a_replica_that_joined_after_the_client_started_is_found(new_redis, new_project):
+    cluster = Cluster(new_redis)
+    primary = cluster.first_owner("task_queue")
+    wq = new_project(f"redis+cluster://127.0.0.1:{primary.port}").wq
+    task = wq.enqueue("generate_pdf")
+    cluster.add_replica(primary)
+
+    primary.kill()
+
+    def state():
+        with suppress(RedisUnavailable):
+            return task.get().state
+
+    assert eventually(state, 60) == "pending"
 
 
 def test_namespaces_spread_over_the_nodes_from_any_one_plain_url(new_redis):

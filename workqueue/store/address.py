@@ -17,6 +17,7 @@ from workqueue.store.sentinel import Opinion, ask_opinion
 from workqueue.store.url import Node, read_url
 
 _LOOKUP_TIMEOUT = 1.0
+_MOST_NODES_REMEMBERED = 6
 
 Answer = TypeVar("Answer")
 
@@ -111,7 +112,7 @@ class Address:
             primary, known = opinion.primary, self._guides
         else:
             guide, members = next(self._answers(self._ask_cluster))
-            # Its replicas can be asked when the primary itself has gone.
+            # The others can be asked when the primary itself has gone.
             primary, known = members[0], [*self.nodes, *members]
         in_order = dict.fromkeys([*self._guides, *known])
         others = [node for node in in_order if node != guide and node in known]
@@ -146,10 +147,15 @@ class Address:
             return ask_opinion(connection, self._url.service)
 
     def _ask_cluster(self, node: Node) -> list[Node]:
-        """The slot's primary, and then its replicas."""
+        """The slot's primary, and then some other nodes, its replicas first."""
         with self._visit(node) as connection:
             ranges = ask(connection, "CLUSTER", "SLOTS")
-        for first, last, *members in ranges:
-            if first <= self._slot <= last:
-                return [((host or b"").decode() or node[0], port) for host, port, *_ in members]
-        raise RedisError("no node serves the namespace's slot")
+        own = [each for each in ranges if each[0] <= self._slot <= each[1]]
+        if not own:
+            raise RedisError("no node serves the namespace's slot")
+        members = dict.fromkeys(
+            ((host or b"").decode() or node[0], port)
+            for _, _, *serving in (*own, *ranges)
+            for host, port, *_ in serving
+        )
+        return list(members)[:_MOST_NODES_REMEMBERED]
