@@ -16,7 +16,7 @@ from redis.exceptions import ResponseError
 from workqueue.store.facts import ask
 from workqueue.store.scripts import files_of, sha1
 
-# A function is refused outright by a server that takes no writes, so none that serves a reader.
+# `watch` stays a script: a server that takes no writes would refuse the whole function.
 _FLAGS = {"enqueue": "", "enqueue_plain": "", "exchange": "'allow-oom'"}
 BUSIEST = _FLAGS.keys()
 
