@@ -3,7 +3,6 @@
 import hashlib
 import itertools
 import math
-import os
 import secrets
 import time
 from collections.abc import Iterator, Sequence
@@ -14,6 +13,7 @@ from msgspec import Raw
 
 from workqueue.errors import InvalidInput, TooLarge
 from workqueue.jsontext import MIB, write_json
+from workqueue.store.forking import after_fork
 from workqueue.store.wire import Body, Draft, NewTask, type_token
 from workqueue.task import DEFAULT_QUEUE, MAX_BATCH_TASKS, MAX_PARENTS, TaskOptions, TaskSpec
 from workqueue.text import shorten
@@ -32,8 +32,7 @@ def _restart_serials() -> None:
 
 _serials: Iterator[int]
 _restart_serials()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_restart_serials)
+after_fork(_restart_serials)
 
 
 def new_id() -> str:

@@ -1,6 +1,5 @@
 """Being woken when a task ends, with one subscription for all of a process's waiters."""
 
-import os
 import secrets
 import threading
 from concurrent.futures import Future, InvalidStateError
@@ -11,6 +10,7 @@ from weakref import WeakSet
 from msgspec.json import decode
 
 from workqueue.errors import WorkQueueError
+from workqueue.store.forking import after_fork
 from workqueue.store.inbox import Inbox
 from workqueue.store.link import Link
 from workqueue.task import ENDED_STATES
@@ -95,5 +95,4 @@ def _forget_the_parents_waits() -> None:
         watcher._start_afresh()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_the_parents_waits)
+after_fork(_forget_the_parents_waits)
