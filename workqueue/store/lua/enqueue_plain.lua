@@ -5,8 +5,9 @@
 --! use lines
 
 if not stored[1] then write_unless_full() end
-for i, run in ipairs(input.runs) do
-  if i > 1 then call('LLEN', queue_key(run.queue)) end   -- fails now, not halfway, if it is no list
+for _, run in ipairs(input.runs) do
+  -- A key that is no list fails here, not halfway. The first queue's fails before any task is stored.
+  if run.queue ~= input.runs[1].queue then call('LLEN', queue_key(run.queue)) end
   if call('SADD', key.queues, run.queue) == 1 and call('SCARD', key.queues) > MOST_QUEUES then
     call('SREM', key.queues, run.queue)
     return reply({is_unusual = true})
