@@ -88,7 +88,8 @@ def test_giving_up_the_wait_leaves_the_task_queued(cli, project):
     result = cli("enqueue", "a", "--id", "x", "--wait-timeout", 0, code=7)
 
     assert "No worker is live" in result.stderr
-    assert "waiting for task x, whose state is pending; it waits for a worker" in result.stderr
+    assert "gave up waiting for task x" in result.stderr
+    assert "whose state is pending; it waits for a worker" in result.stderr
     assert project.count("pending") == 1
 
 

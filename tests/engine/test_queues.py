@@ -76,11 +76,14 @@ def test_idle_workers_take_turns_and_a_new_task_wakes_one_of_them(project, wq, s
     assert min(ran_on[worker.pid] for worker in workers) >= 10
 
 
-@pytest.mark.parametrize("options", [{}, {"timeout": 5}])
+@pytest.mark.parametrize("options", [{}, {"unique": "takes the full enqueue script"}])
 def test_a_batch_that_meets_a_key_of_another_type_stores_nothing(wq, server, options):
+    queues = [f"queue-{n}" for n in range(20)]  # the full script writes them in no set order
     server.client.set("{task_queue}:queue:taken", "by another program")
+    sound = [{"type": "job", "queue": queue} for queue in ("default", *queues)]
 
     with pytest.raises(RedisUnavailable, match="WRONGTYPE"):
-        wq.enqueue_many([{"type": "job", **options}, {"type": "job", "queue": "taken", **options}])
+        wq.enqueue_many([*sound, {"type": "job", "queue": "taken", **options}])
 
     assert server.client.llen("task_queue") == 0
+    assert server.client.keys("{task_queue}:queue:queue-*") == []
