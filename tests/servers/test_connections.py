@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.engine.jobs import TARGET
 from tests.servers.load import Load
 from tests.support.waiting import eventually
-from workqueue.errors import RedisUnavailable
+from workqueue.errors import Conflict, RedisUnavailable
 
 
 def test_half_open_sockets_are_noticed_and_work_resumes(new_project, server, proxy):
@@ -139,3 +140,42 @@ def test_an_idle_worker_asks_as_little_with_300_threads_as_with_3(new_project, s
         rate, connections = idle_cost(threads)
         assert rate < 5
         assert connections <= 3
+
+
+def test_forks_that_run_no_hooks_lose_no_task_and_get_their_results(project):
+    project.write(
+        "forks.py",
+        """
+        import os, time
+
+        os.register_at_fork = lambda **hooks: None  # uWSGI's forks run none
+        from workqueue import WorkQueue
+
+        wq = WorkQueue()
+        wq.enqueue("nothing").result(30)
+        # With the clock stopped too, only an id's random part tells the children apart.
+        time.time_ns = lambda now=time.time_ns(): now
+        children = []
+        for _ in range(4):
+            if not (child := os.fork()):
+                handles = [wq.enqueue("nothing") for _ in range(200)]
+                assert wq.enqueue("job", {"sleep": 0.2}).result(30)
+                os._exit(0)
+            children.append(child)
+        assert [os.waitpid(child, 0)[1] for child in children] == [0] * 4
+        """,
+    )
+    project.worker(TARGET)
+    program = project.start("forks.py")
+
+    assert program.exit_code(60) == 0, program.output
+    eventually(lambda: project.count("completed") == 1 + 4 * 201)
+
+
+def test_another_task_under_a_generated_id_is_not_taken_for_a_resend(wq, monkeypatch):
+    first = wq.enqueue("job", {"n": 1})
+    monkeypatch.setattr("workqueue.store.drafts.new_id", lambda: first.id)
+
+    with pytest.raises(Conflict, match="with other content"):
+        wq.enqueue("job", {"n": 2})
+    assert first.get().payload == {"n": 1}

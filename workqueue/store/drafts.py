@@ -1,9 +1,8 @@
 """Turning a validated task into what the scripts store."""
 
 import hashlib
-import itertools
 import math
-import secrets
+import os
 import time
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
@@ -13,7 +12,6 @@ from msgspec import Raw
 
 from workqueue.errors import InvalidInput, TooLarge
 from workqueue.jsontext import MIB, write_json
-from workqueue.store.forking import after_fork
 from workqueue.store.wire import Body, Draft, NewTask, type_token
 from workqueue.task import DEFAULT_QUEUE, MAX_BATCH_TASKS, MAX_PARENTS, TaskOptions, TaskSpec
 from workqueue.text import shorten
@@ -23,21 +21,17 @@ MAX_BATCH_LINKS = MAX_PARENTS
 _COST_WITH_PARENTS = 4  # in plain tasks
 
 _encode = msgspec.json.Encoder().encode
-
-
-def _restart_serials() -> None:
-    global _serials
-    _serials = itertools.count(secrets.randbits(51))
-
-
-_serials: Iterator[int]
-_restart_serials()
-after_fork(_restart_serials)
+_last_micros = 0
 
 
 def new_id() -> str:
-    """Ids sort in the order that a process made them, which breaks ties between due times."""
-    return f"{time.time_ns() // 1_000_000 << 52 | next(_serials):024x}"
+    """The time and 44 random bits, drawn anew for each id so that a fork has nothing to copy.
+
+    The time only makes one process's ids sort in order, which breaks ties between due times.
+    """
+    global _last_micros
+    _last_micros = micros = max(time.time_ns() // 1000, _last_micros + 1)
+    return f"{micros:013x}{os.urandom(6).hex()[1:]}"
 
 
 def digest(text: bytes) -> str:

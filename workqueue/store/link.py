@@ -17,7 +17,6 @@ from workqueue.errors import NotReplicated
 from workqueue.settings import Settings
 from workqueue.store.address import Address
 from workqueue.store.facts import ServerFacts, read_facts
-from workqueue.store.forking import after_fork
 from workqueue.store.functions import is_missing
 from workqueue.store.pool import Command, ConnectionPool
 from workqueue.store.refusals import WRONG_NODE, is_broken, translate
@@ -43,7 +42,8 @@ def _close_inherited_connections() -> None:
         connection.disconnect()
 
 
-after_fork(_close_inherited_connections)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_close_inherited_connections)
 
 
 class Link:

@@ -5,12 +5,10 @@ import threading
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import NamedTuple
-from weakref import WeakSet
 
 from msgspec.json import decode
 
 from workqueue.errors import WorkQueueError
-from workqueue.store.forking import after_fork
 from workqueue.store.inbox import Inbox
 from workqueue.store.link import Link
 from workqueue.task import ENDED_STATES
@@ -28,10 +26,6 @@ class News(NamedTuple):
 class Watcher:
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._start_afresh()
-        _watchers.add(self)
-
-    def _start_afresh(self) -> None:
         self._lock = threading.Lock()
         self._waiters: dict[str, dict[Future[News], bool]] = {}
         self._inbox: Inbox | None = None
@@ -84,15 +78,3 @@ class Watcher:
             waiters.pop(future, None)
             if not waiters:
                 self._waiters.pop(task_id, None)
-
-
-_watchers: WeakSet[Watcher] = WeakSet()
-
-
-def _forget_the_parents_waits() -> None:
-    # A child has none of its parent's threads, one of which may have held a lock.
-    for watcher in _watchers:
-        watcher._start_afresh()
-
-
-after_fork(_forget_the_parents_waits)

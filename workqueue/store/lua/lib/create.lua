@@ -46,6 +46,12 @@ local function has_room_for_queues(drafts)
   return fits()
 end
 
+-- Whether a draft is a stored task sent again. Only an id that the caller chose has a fingerprint.
+local function is_same_task(existing, draft)
+  if existing.extra.fingerprint then return existing.extra.fingerprint == draft.fingerprint end
+  return body_of(existing) == draft.body
+end
+
 -- Writes no task. Marks each draft that stands for an existing task with `same_as`, and returns
 -- a refusal for each that cannot be made.
 local function check_drafts(drafts)
@@ -64,10 +70,7 @@ local function check_drafts(drafts)
       if twin.fingerprint ~= draft.fingerprint then refuse(i, 'conflict') end
       draft.same_as = twin.same_as or twin.id
     elseif existing then
-      local known = existing.extra.fingerprint
-      if draft.fingerprint and known ~= draft.fingerprint and (known or body_of(existing) ~= draft.body) then
-        refuse(i, 'conflict')
-      end
+      if not is_same_task(existing, draft) then refuse(i, 'conflict') end
       draft.same_as = draft.id
     elseif draft.unique then
       draft.same_as = unique_ids[draft.unique] or unique_holder(draft.unique) or nil
