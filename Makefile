@@ -27,6 +27,7 @@ lint: .venv/dev-ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 coverage: .venv/dev-ready
 	$(BIN)/coverage erase

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from bench.processes import LOOPBACK, free_port, is_listening, running, wait_until
-from workqueue.local_redis import server_executable
+from workqueue.runner.local_redis import server_executable
 
 
 def server_version() -> str:

@@ -6,7 +6,7 @@ from functools import cache
 from unittest.mock import patch
 
 from chaos.handlers import wq
-from workqueue.store.scripts import Script, load_script
+from workqueue.store.redis.scripts import Script, load_script
 
 __all__ = ["BREAKAGES", "BREAKAGE_VARIABLE", "wq"]
 
@@ -29,4 +29,4 @@ def _load_broken(name: str) -> Script:
 
 
 if BREAKAGE_VARIABLE in os.environ:
-    patch("workqueue.store.pool.load_script", _load_broken).start()
+    patch("workqueue.store.redis.pool.load_script", _load_broken).start()

@@ -7,7 +7,7 @@ from chaos.journal import journaled
 from workqueue import WorkQueue, current_task
 
 STARTS_PER_SECOND = 25
-MOST_RUNNING_PER_TENANT = 2
+MAX_RUNNING_PER_TENANT = 2
 RETRIES = 2
 
 wq = WorkQueue()
@@ -31,7 +31,7 @@ async def work_async(seconds: float) -> str:
         return run
 
 
-@wq.task(max_running=MOST_RUNNING_PER_TENANT, key="tenant")
+@wq.task(max_running=MAX_RUNNING_PER_TENANT, key="tenant")
 def capped(tenant: int, seconds: float) -> str:
     return work(seconds)
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from chaos.faults import FREEZE_WORKER, Fault
-from chaos.handlers import MOST_RUNNING_PER_TENANT, RETRIES, STARTS_PER_SECOND
+from chaos.handlers import MAX_RUNNING_PER_TENANT, RETRIES, STARTS_PER_SECOND
 from chaos.journal import Run
 from chaos.workload import Order
 
-MOST_CRASHES = 5
+MAX_CRASHES = 5
 # A run whose worker froze just before the handler's first line begins this soon after the thaw.
 _WAKING_SECONDS = 0.5
 
@@ -97,7 +97,7 @@ class _Audit:
         outcome = self._evidence.outcomes.get(task_id)
         if outcome is None or outcome.state != "failed":
             return False
-        return sum(bool(self._faults_of[pid]) for pid in outcome.crashed_workers) >= MOST_CRASHES
+        return sum(bool(self._faults_of[pid]) for pid in outcome.crashed_workers) >= MAX_CRASHES
 
     def _waits_for_crashed_task(self, order: Order) -> bool:
         return any(
@@ -195,7 +195,7 @@ class _Audit:
             together[:] = [*(other for other in together if self._end_of(other) > run.began), run]
             awake = [other for other in together if not self._freeze_during(other)]
             self.ledger.most_running = max(self.ledger.most_running, len(awake))
-            if len(awake) > MOST_RUNNING_PER_TENANT:
+            if len(awake) > MAX_RUNNING_PER_TENANT:
                 self.ledger.over_max_running.append(str(awake))
-            elif len(together) > MOST_RUNNING_PER_TENANT:
+            elif len(together) > MAX_RUNNING_PER_TENANT:
                 self.ledger.over_max_running_with_frozen += 1

@@ -11,7 +11,7 @@ import click
 
 from chaos.broken import BREAKAGE_VARIABLE, BREAKAGES
 from chaos.faults import LEASE, Fleet
-from chaos.handlers import MOST_RUNNING_PER_TENANT, STARTS_PER_SECOND
+from chaos.handlers import MAX_RUNNING_PER_TENANT, STARTS_PER_SECOND
 from chaos.journal import FOLDER_VARIABLE, read_runs
 from chaos.leaks import clear_out, find_leaks, wait_for_zero
 from chaos.ledger import Accepted, Evidence, Ledger, Outcome, audit
@@ -20,8 +20,8 @@ from chaos.sender import Sender
 from chaos.table import markdown_table
 from chaos.workload import Order, orders
 from workqueue.errors import TaskNotFound
-from workqueue.task import ENDED_STATES, STATES
-from workqueue.views import TaskInfo
+from workqueue.model.task import ENDED_STATES, STATES
+from workqueue.model.views import TaskInfo
 
 _LIVE_STATES = [state for state in STATES if state not in ENDED_STATES]
 # Tasks are stranded once none has ended for this long, with every process up and no new fault.
@@ -98,7 +98,7 @@ def _allowed(ledger: Ledger) -> dict[str, int]:
         "Starts beside a frozen run, beyond `max_running`": ledger.over_max_running_with_frozen,
         "Tasks failed because five workers died under them": ledger.failed_by_crashes,
         f"Most starts in a second (limit {STARTS_PER_SECOND})": ledger.most_starts,
-        f"Most running at once (limit {MOST_RUNNING_PER_TENANT})": ledger.most_running,
+        f"Most running at once (limit {MAX_RUNNING_PER_TENANT})": ledger.most_running,
     }
 
 

@@ -14,7 +14,7 @@ from chaos.workload import Order
 
 _REQUEST_SIZES = (1, 1, 10, 25, 50, 75)
 _RESEND_PAUSE = 0.05
-_MOST_SECONDS_UNHEARD = 60
+_MAX_SECONDS_UNHEARD = 60
 
 
 class Sender:
@@ -71,7 +71,7 @@ class Sender:
         path, body = "/api/v1/tasks/batch", {"tasks": [order.fields for order in batch]}
         if len(batch) == 1:
             path, body = self._dice.choice(("/enqueue", "/api/v1/tasks")), batch[0].fields
-        deadline = time.monotonic() + _MOST_SECONDS_UNHEARD
+        deadline = time.monotonic() + _MAX_SECONDS_UNHEARD
         while not self._closed.is_set():
             try:
                 reply = self._http.post(path, json=body)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.dashboard import dashboard_client, link, listed_ids, words
 from tests.support.waiting import eventually
-from workqueue.views import ActivityMinute
+from workqueue.model.views import ActivityMinute
 from workqueue.web.dashboard.charts import SPANS, make_charts
 from workqueue.web.dashboard.wording import duration
 

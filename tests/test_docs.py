@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.project import ROOT
 from workqueue import TaskHandle, WorkQueue
-from workqueue.store.fake import fake_connector
+from workqueue.store.redis.fake import fake_connector
 from workqueue.testing import FakeQueue
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/README.md"]

@@ -14,7 +14,7 @@ from typing import Any
 from redis import Redis
 
 from bench.processes import free_port
-from workqueue.local_redis import is_listening, local_server
+from workqueue.runner.local_redis import is_listening, local_server
 
 ROOT = Path(__file__).resolve().parent.parent
 _HOST = "127.0.0.1"

@@ -16,9 +16,9 @@ from workqueue.errors import (
 )
 
 if TYPE_CHECKING:
-    from workqueue.app import WorkQueue
-    from workqueue.context import CurrentTask, current_task
-    from workqueue.handle import TaskHandle
+    from workqueue.client.app import WorkQueue
+    from workqueue.client.context import CurrentTask, current_task
+    from workqueue.client.handle import TaskHandle
 
 __version__ = "0.1.0"
 __all__ = [
@@ -39,10 +39,10 @@ __all__ = [
 
 # Loaded on first use, so that `workqueue --help` does not wait for redis and pydantic.
 _LAZY_MODULES = {
-    "WorkQueue": "app",
-    "CurrentTask": "context",
-    "current_task": "context",
-    "TaskHandle": "handle",
+    "WorkQueue": "client.app",
+    "CurrentTask": "client.context",
+    "current_task": "client.context",
+    "TaskHandle": "client.handle",
 }
 
 if not TYPE_CHECKING:

@@ -22,9 +22,9 @@ from pydantic import (
 )
 
 from workqueue.errors import SetupError
-from workqueue.jsontext import MIB
-from workqueue.task import QueueName
-from workqueue.validation import AsNumber, InputModel, Seconds, explain, matching
+from workqueue.model.jsontext import MIB
+from workqueue.model.task import QueueName
+from workqueue.model.validation import AsNumber, InputModel, Seconds, explain, matching
 
 CONFIG_FILES = (Path("workqueue.yaml"), Path("workqueue.yml"))
 ENV_FILE = Path(".env")

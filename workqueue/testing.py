@@ -18,8 +18,8 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from workqueue.app import WorkQueue
-    from workqueue.views import TaskInfo
+    from workqueue.client.app import WorkQueue
+    from workqueue.model.views import TaskInfo
 
 
 class FakeQueue:
@@ -29,7 +29,7 @@ class FakeQueue:
         self._app = app
 
     def __enter__(self) -> "FakeQueue":
-        from workqueue.store.fake import fake_connector
+        from workqueue.store import fake_connector
 
         self._app.connect_with(fake_connector())
         return self
@@ -63,14 +63,14 @@ class FakeQueue:
                 raise TimeoutError(f"not drained after {timeout} s; left: {', '.join(left)}")
 
     def _queues(self) -> dict[str, int]:
-        from workqueue.worker.claiming import queue_weights
+        from workqueue.worker.fetch_requests import queue_weights
 
         in_use = self._app.admin.queue_stats(with_ages=False)
         return {queue.name: 1 for queue in in_use} | queue_weights(self._app)
 
     def _work(self, queues: dict[str, int], timeout: float) -> bool:
         """False if the time ran out."""
-        from workqueue.validation import MAX_SECONDS
+        from workqueue.model.validation import MAX_SECONDS
         from workqueue.worker.loop import Worker
 
         # The same handlers and the same Redis, but no logs.txt and no schedules firing.

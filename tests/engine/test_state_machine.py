@@ -17,9 +17,9 @@ from hypothesis.stateful import (
 
 from tests.engine.jobs import move_clock
 from workqueue import Conflict, WorkQueue
+from workqueue.model.task import ENDED_STATES, STATES
 from workqueue.store.fleet import decode_entry
-from workqueue.store.wire import Completion, Demand, Profile, QueueShare, Report
-from workqueue.task import ENDED_STATES, STATES
+from workqueue.store.protocol import Completion, FetchRequest, Profile, QueueShare, Report
 
 QUEUES = ["default", "high"]
 WORKERS = ["a", "b"]
@@ -134,7 +134,7 @@ class Queue(RuleBasedStateMachine):
         session.heartbeat(connected_for=0, stopping=False)
         while room:
             self.tokens += 1
-            demand = Demand(
+            demand = FetchRequest(
                 token=str(self.tokens),
                 room={"thread": room},
                 queues=[QueueShare(name, 1) for name in QUEUES],
@@ -216,8 +216,8 @@ class Queue(RuleBasedStateMachine):
             task.state = "pending" if task.state in ("scheduled", "retry") else task.state
 
     @precondition(lambda self: self.in_state(*STATES))
-    @rule(pick=picks, verb=st.sampled_from(["cancel", "retry", "delete"]))
-    def operate(self, pick, verb):
+    @rule(pick=picks, action=st.sampled_from(["cancel", "retry", "delete"]))
+    def operate(self, pick, action):
         known = self.in_state(*STATES)
         task = known[pick % len(known)]
         can_start_over = task.state in ("failed", "canceled") and not self.unique_holder(
@@ -227,22 +227,22 @@ class Queue(RuleBasedStateMachine):
             "cancel": task.state not in ENDED_STATES,
             "retry": can_start_over or task.state in ("scheduled", "retry"),
             "delete": task.state != "active",
-        }[verb]
+        }[action]
         if not is_allowed:
             with pytest.raises(Conflict):
-                self.wq.admin.apply(verb, task.id)
+                self.wq.admin.apply(action, task.id)
             return
-        if verb == "retry" and can_start_over:
+        if action == "retry" and can_start_over:
             task.start_over()
             with pytest.raises(Conflict) if task.state == "canceled" else nullcontext():
-                self.wq.admin.apply(verb, task.id)
+                self.wq.admin.apply(action, task.id)
             return
-        self.wq.admin.apply(verb, task.id)
-        if verb == "delete":
+        self.wq.admin.apply(action, task.id)
+        if action == "delete":
             task.end("deleted")
-        elif verb == "cancel" and task.state == "active":
+        elif action == "cancel" and task.state == "active":
             task.cancel_asked = True
-        elif verb == "cancel":
+        elif action == "cancel":
             task.end("canceled")
         else:
             task.state, task.is_delayed = "pending", False

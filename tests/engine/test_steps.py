@@ -10,7 +10,7 @@ from tests.engine.jobs import TARGET, move_clock
 from tests.support.waiting import eventually
 
 COUNT = 5000
-MOST_PER_SCRIPT = 2500  # a step each of completions, trimming and claims
+MAX_PER_SCRIPT = 2500  # a step each of completions, trimming and claims
 DAY = 24 * 3600
 _ID = re.compile(r"\b[0-9a-f]{24}\b")
 
@@ -54,4 +54,4 @@ def test_every_mass_move_goes_in_steps(project, wq, server):
     watcher.join(120)
 
     assert sum(counts) >= 7 * COUNT
-    assert max(counts) <= MOST_PER_SCRIPT
+    assert max(counts) <= MAX_PER_SCRIPT

@@ -6,7 +6,7 @@ from tests.python.apps import stubborn as tasks
 from tests.python.events import details, wait_for
 from tests.support.project import is_gone
 from tests.support.waiting import eventually
-from workqueue.worker.loop import MOST_STUCK
+from workqueue.worker.loop import MAX_STUCK
 
 ONE_OF_EACH = {
     "WORKQUEUE_CONCURRENCY": 1,
@@ -55,7 +55,7 @@ def test_by_default_3_threads_and_100_coroutines_run_at_once(project, start_work
 def test_a_worker_with_too_many_stuck_threads_starts_afresh(project, start_worker):
     worker = start_worker(WORKQUEUE_CONCURRENCY=20)
     (before,) = project.wq.admin.workers()
-    stuck = tasks.holds["thread"].options(timeout=0.2, retries=0).enqueue_many([{}] * MOST_STUCK)
+    stuck = tasks.holds["thread"].options(timeout=0.2, retries=0).enqueue_many([{}] * MAX_STUCK)
 
     worker.says("handlers ignore their time-out; restarting")
     eventually(lambda: {info.id for info in project.wq.admin.workers()} - {before.id}, 30)

@@ -7,7 +7,7 @@ import httpx
 from tests.support.waiting import eventually
 
 _CLIENTS = 3
-_MOST_TASKS_EACH = 20_000
+_MAX_TASKS_EACH = 20_000
 _PAUSE = 0.01
 
 
@@ -33,7 +33,7 @@ class Load:
 
     def _post(self):
         with httpx.Client(base_url=self._url, timeout=30, trust_env=False, verify=False) as http:
-            for _ in range(_MOST_TASKS_EACH):
+            for _ in range(_MAX_TASKS_EACH):
                 if self._stop.wait(_PAUSE):
                     return
                 reply = http.post("/enqueue", json={"type": "generate_pdf"})

@@ -107,7 +107,7 @@ def test_a_forked_child_leaves_its_parents_connections_alone(project, server):
         if child:
             assert os.waitpid(child, 0)[1] == 0
             wq.enqueue("last")
-            assert wq.store.link.breaks == 0
+            assert wq.store.breaks == 0
         else:
             wq.close()
         """,
@@ -174,7 +174,7 @@ def test_forks_that_run_no_hooks_lose_no_task_and_get_their_results(project):
 
 def test_another_task_under_a_generated_id_is_not_taken_for_a_resend(wq, monkeypatch):
     first = wq.enqueue("job", {"n": 1})
-    monkeypatch.setattr("workqueue.store.drafts.new_id", lambda: first.id)
+    monkeypatch.setattr("workqueue.store.new_tasks.new_id", lambda: first.id)
 
     with pytest.raises(Conflict, match="with other content"):
         wq.enqueue("job", {"n": 2})

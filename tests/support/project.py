@@ -13,8 +13,8 @@ import psutil
 from tests.support.servers import free_port
 from tests.support.waiting import eventually
 from workqueue import WorkQueue
-from workqueue.local_redis import is_listening
-from workqueue.processes import start_program
+from workqueue.runner.local_redis import is_listening
+from workqueue.worker.parent_death import start_program
 
 ROOT = Path(__file__).parent.parent.parent
 

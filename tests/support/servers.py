@@ -9,8 +9,8 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from tests.support.waiting import eventually
-from workqueue.local_redis import server_executable
-from workqueue.processes import start_program
+from workqueue.runner.local_redis import server_executable
+from workqueue.worker.parent_death import start_program
 
 _ports = random.SystemRandom()
 _handed_out = set()

@@ -1,7 +1,7 @@
 """Calls to the API that many tests make, and the handlers that they run."""
 
 from tests.support.waiting import eventually
-from workqueue.task import STATES
+from workqueue.model.task import STATES
 
 TASKS = "/api/v1/tasks"
 

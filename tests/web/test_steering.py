@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.waiting import eventually
 from tests.web.calls import TASKS, count, create, look_up, ok, queues, reaches, refusal
-from workqueue.web.waiting import MOST_WAITERS
+from workqueue.web.waiting import MAX_WAITERS
 
 
 @pytest.fixture(scope="module")
@@ -129,9 +129,9 @@ def test_waiters_past_their_share_are_turned_away_and_enqueues_go_on(http, modul
     extra = 20
     for release in ("first", "second"):  # the second round shows that the share came back
         task_id = create(http, "hold", payload={"until": release})["id"]
-        with ThreadPoolExecutor(MOST_WAITERS + extra) as pool:
+        with ThreadPoolExecutor(MAX_WAITERS + extra) as pool:
             path = f"{TASKS}/{task_id}?wait=30"
-            calls = [pool.submit(http.get, path) for _ in range(MOST_WAITERS + extra)]
+            calls = [pool.submit(http.get, path) for _ in range(MAX_WAITERS + extra)]
             replies = (call.result() for call in as_completed(calls))
 
             for reply in islice(replies, extra):
@@ -140,7 +140,7 @@ def test_waiters_past_their_share_are_turned_away_and_enqueues_go_on(http, modul
             create(http, "echo")
             assert sum(call.done() for call in calls) == extra
             module_project.write(release, "")
-            assert [ok(reply)["state"] for reply in replies] == ["completed"] * MOST_WAITERS
+            assert [ok(reply)["state"] for reply in replies] == ["completed"] * MAX_WAITERS
 
 
 @pytest.mark.parametrize(

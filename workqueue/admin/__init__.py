@@ -1,4 +1,4 @@
-"""The operator's verbs. The REST API, the commands and the dashboard all call these."""
+"""The operator's actions. The REST API, the commands and the dashboard all call these."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -10,13 +10,8 @@ from typing import Any
 from workqueue.admin.listing import TaskFilter, TaskQuery, list_tasks, matching_ids
 from workqueue.admin.rules import Limits, Schedules
 from workqueue.errors import Conflict, TaskNotFound
-from workqueue.settings import DEFAULT_WEIGHTS, Settings
-from workqueue.store import Store
-from workqueue.store.describing import moment
-from workqueue.store.tasks import Verb
-from workqueue.store.watching import News
-from workqueue.task import MAX_PARENTS, NAME_PATTERN, State, TaskOptions
-from workqueue.views import (
+from workqueue.model.task import MAX_PARENTS, NAME_PATTERN, State, TaskOptions
+from workqueue.model.views import (
     ActivityMinute,
     FailureGroups,
     QueueStats,
@@ -24,16 +19,18 @@ from workqueue.views import (
     TaskPage,
     WorkerInfo,
 )
+from workqueue.settings import DEFAULT_WEIGHTS, Settings
+from workqueue.store import Action, News, Store, moment
 
-__all__ = ["STATES_FOR", "Admin", "TaskFilter", "TaskQuery", "Verb"]
+__all__ = ["STATES_FOR", "Action", "Admin", "TaskFilter", "TaskQuery"]
 
-# The states in which each verb does something.
-STATES_FOR: dict[Verb, tuple[State, ...]] = {
+# The states in which each action does something.
+STATES_FOR: dict[Action, tuple[State, ...]] = {
     "retry": ("retry", "scheduled", "failed", "canceled"),
     "cancel": ("blocked", "scheduled", "retry", "pending", "active"),
     "delete": ("blocked", "scheduled", "retry", "pending", "failed", "completed", "canceled"),
 }
-_REFUSALS: dict[Verb, str] = {
+_REFUSALS: dict[Action, str] = {
     "cancel": "it has ended already",
     "retry": "only a failed, canceled or delayed task can be retried",
     "delete": "cancel it first",
@@ -95,9 +92,9 @@ class Admin:
     def delete(self, task_id: str) -> None:
         self.apply("delete", task_id)
 
-    def apply(self, verb: Verb, task_id: str) -> bool:
+    def apply(self, action: Action, task_id: str) -> bool:
         """Returns False if the task is running and has only been told to cancel."""
-        (answer,) = self._store.tasks.operate(verb, [_possible(task_id)])
+        (answer,) = self._store.tasks.operate(action, [_possible(task_id)])
         if answer == "unknown":
             raise TaskNotFound(task_id)
         if answer == "duplicate":
@@ -105,29 +102,31 @@ class Admin:
         if answer == "orphaned":
             raise Conflict(f"cannot retry task {task_id}: {self.get(task_id).error}")
         if answer not in _DONE:
-            raise Conflict(f"cannot {verb} task {task_id}, which is {answer}: {_REFUSALS[verb]}")
+            raise Conflict(
+                f"cannot {action} task {task_id}, which is {answer}: {_REFUSALS[action]}"
+            )
         return answer == "done"
 
-    def apply_to_ids(self, verb: Verb, ids: list[str], only_state: State | None = None) -> int:
+    def apply_to_ids(self, action: Action, ids: list[str], only_state: State | None = None) -> int:
         """Returns how many it applied to. Tasks whose state forbids it are passed over."""
         ids = [task_id for task_id in ids if NAME_PATTERN.fullmatch(task_id)]
-        return sum(answer in _DONE for answer in self._store.tasks.operate(verb, ids, only_state))
+        return sum(answer in _DONE for answer in self._store.tasks.operate(action, ids, only_state))
 
     def apply_to_matching(
-        self, verb: Verb, on_progress: Callable[[int], None] | None = None, **fields: Any
+        self, action: Action, on_progress: Callable[[int], None] | None = None, **fields: Any
     ) -> int:
         """The same for all tasks that match the fields of TaskFilter, a short step at a time."""
         count = 0
-        for state, ids in matching_ids(self._store, TaskFilter.parse(fields), STATES_FOR[verb]):
-            count += self.apply_to_ids(verb, ids, state)
+        for state, ids in matching_ids(self._store, TaskFilter.parse(fields), STATES_FOR[action]):
+            count += self.apply_to_ids(action, ids, state)
             if on_progress:
                 on_progress(count)
         return count
 
-    def count_matching(self, verb: Verb, enough: int, **fields: Any) -> Counter[State]:
+    def count_matching(self, action: Action, enough: int, **fields: Any) -> Counter[State]:
         """How many tasks of each state that would reach. A count stops once past `enough`."""
         wanted, counts = TaskFilter.parse(fields), Counter[State]()
-        for state in STATES_FOR[verb]:
+        for state in STATES_FOR[action]:
             for _, ids in matching_ids(self._store, wanted, [state]):
                 counts[state] += len(ids)
                 if counts[state] > enough:

@@ -8,16 +8,15 @@ import msgspec
 from pydantic import BeforeValidator, Field
 
 from workqueue.errors import InvalidInput
-from workqueue.store import Store
-from workqueue.store.tasks import IDS_PER_STEP, Scan
-from workqueue.task import ENDED_STATES, MAX_TYPE_LENGTH, Name, QueueName, State
-from workqueue.validation import InputModel
-from workqueue.views import TaskInfo, TaskPage
+from workqueue.model.task import ENDED_STATES, MAX_TYPE_LENGTH, Name, QueueName, State
+from workqueue.model.validation import InputModel
+from workqueue.model.views import TaskInfo, TaskPage
+from workqueue.store import IDS_PER_STEP, Scan, Store
 
-MOST_SCANNED_PER_PAGE = 5000
+MAX_SCANNED_PER_PAGE = 5000
 _SCANNED_PER_STEP = 1000
-_MOST_STEPS_PER_PAGE = 25
-_MOST_BYTES_PER_PAGE = 4 * 1024 * 1024
+_MAX_STEPS_PER_PAGE = 25
+_MAX_BYTES_PER_PAGE = 4 * 1024 * 1024
 _PARENTS_PER_LISTED_TASK = 100
 _LISTING_ORDER: tuple[State, ...] = (
     "active",
@@ -122,9 +121,9 @@ def list_tasks(store: Store, query: TaskQuery) -> TaskPage:
         while True:
             if (
                 len(tasks) == query.limit
-                or scanned >= MOST_SCANNED_PER_PAGE
-                or steps >= _MOST_STEPS_PER_PAGE
-                or size >= _MOST_BYTES_PER_PAGE
+                or scanned >= MAX_SCANNED_PER_PAGE
+                or steps >= _MAX_STEPS_PER_PAGE
+                or size >= _MAX_BYTES_PER_PAGE
             ):
                 return TaskPage(tasks=tasks, next=_cursor(section, place), scanned=scanned)
             scan = _scan(

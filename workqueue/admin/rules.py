@@ -1,16 +1,13 @@
-"""The operator's verbs for schedules and limits."""
+"""The operator's actions for schedules and limits."""
 
 from typing import Any, Literal
 
 from workqueue.errors import Conflict, InvalidInput, NotFound
-from workqueue.limit import LimitSpec
-from workqueue.schedule import ScheduleSpec
-from workqueue.store import Store
-from workqueue.store.describing import moment
-from workqueue.store.drafts import draft_spec
-from workqueue.store.wire import Limit, StoredSchedule, type_from_token
-from workqueue.task import NAME_PATTERN, NAME_RULE, TaskSpec
-from workqueue.views import LimitInfo, ScheduleInfo
+from workqueue.model.limit import LimitSpec
+from workqueue.model.schedule import ScheduleSpec
+from workqueue.model.task import NAME_PATTERN, NAME_RULE, TaskSpec
+from workqueue.model.views import LimitInfo, ScheduleInfo
+from workqueue.store import Limit, Store, StoredSchedule, decode_type, draft_spec, moment
 
 
 class Schedules:
@@ -83,10 +80,10 @@ class Limits:
         for worker in self._store.fleet.live_workers():
             for token, limit in worker.profile.limits.items():
                 info = limits.setdefault(limit.name, _limit_info(limit, "code", []))
-                info.types = sorted({*info.types, type_from_token(token)})
+                info.types = sorted({*info.types, decode_type(token)})
         for limit in self._store.rules.limits():
             declared = limits.get(limit.name)
-            types = declared.types if declared else [type_from_token(limit.name)]
+            types = declared.types if declared else [decode_type(limit.name)]
             limits[limit.name] = _limit_info(limit, "api", types)
         return sorted(limits.values(), key=lambda limit: limit.name)
 
@@ -122,7 +119,7 @@ class Limits:
 
 def _limit_info(limit: Limit, source: Literal["api", "code"], types: list[str]) -> LimitInfo:
     return LimitInfo(
-        name=type_from_token(limit.name),
+        name=decode_type(limit.name),
         source=source,
         types=types,
         rate_limit=limit.rate_limit,

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from workqueue.errors import Conflict, InvalidInput, NotFound, RedisUnavailable, WorkQueueError
-from workqueue.text import one_line
+from workqueue.model.text import one_line
 
 
 class Exit(IntEnum):

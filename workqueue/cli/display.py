@@ -13,10 +13,10 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
-from workqueue.text import one_line, shorten
+from workqueue.model.text import one_line, shorten
 
 _GAP = "  "
-_LONGEST_CELL = 200
+_MAX_CELL = 200
 _NARROWEST_LAST_COLUMN = 30
 
 
@@ -43,7 +43,7 @@ def cell(value: object) -> str:
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
     """Only the last column gives way to a narrow terminal, so an id can always be copied."""
-    cells = [list(headings), *([shorten(cell(v), _LONGEST_CELL) for v in row] for row in rows)]
+    cells = [list(headings), *([shorten(cell(v), _MAX_CELL) for v in row] for row in rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     if sys.stdout.isatty():
         room = shutil.get_terminal_size().columns - sum(w + len(_GAP) for w in widths[:-1])

@@ -6,17 +6,15 @@ from typing import Any, NamedTuple, TextIO
 
 from rich.progress import Progress
 
-from workqueue.app import WorkQueue
 from workqueue.cli.display import progress_bar
-from workqueue.cli.targets import from_script
 from workqueue.cli.task_file import read_values
+from workqueue.client.app import WorkQueue
 from workqueue.errors import Conflict, InvalidInput, WorkQueueError
-from workqueue.jsontext import read_json
-from workqueue.store.drafts import in_steps, parents_first
-from workqueue.store.tasks import Enqueued
-from workqueue.store.wire import NewTask
-from workqueue.task import MAX_BATCH_TASKS, TaskOptions, TaskSpec
-from workqueue.validation import apply_check
+from workqueue.model.jsontext import read_json
+from workqueue.model.task import MAX_BATCH_TASKS, TaskOptions, TaskSpec
+from workqueue.model.validation import apply_check
+from workqueue.runner.targets import from_script
+from workqueue.store import Enqueued, NewTask, in_steps, parents_first
 
 
 class _Line(NamedTuple):

@@ -4,13 +4,13 @@ from collections import Counter
 
 from workqueue.admin import Admin
 from workqueue.cli.display import print_json, print_table
-from workqueue.views import ScheduleInfo, WorkerInfo
+from workqueue.model.views import ScheduleInfo, WorkerInfo
 
-_MOST_RUNNING_NAMED = 3
+_MAX_RUNNING_NAMED = 3
 
 
 def _running(worker: WorkerInfo) -> str:
-    if len(worker.running) <= _MOST_RUNNING_NAMED:
+    if len(worker.running) <= _MAX_RUNNING_NAMED:
         return ", ".join(f"{task.type} {task.id}" for task in worker.running)
     counts = Counter(task.type for task in worker.running)
     return ", ".join(f"{count} × {task_type}" for task_type, count in counts.most_common())

@@ -10,8 +10,8 @@ import click
 from workqueue.cli.base import OperatorCommand, config_option
 
 if TYPE_CHECKING:
-    from workqueue.admin import Verb
-    from workqueue.app import WorkQueue
+    from workqueue.admin import Action
+    from workqueue.client.app import WorkQueue
 
 Function = Callable[..., None]
 COMMANDS: list[click.Command] = []
@@ -53,7 +53,7 @@ def _command(function: Function) -> click.Command:
 
     @wraps(function)
     def run(target: str | None, config: Path | None, **options: Any) -> None:
-        from workqueue.cli.launch import Launch
+        from workqueue.runner.launch import Launch
 
         function(Launch(target, config).load(), **options)
 
@@ -163,7 +163,7 @@ def failures(app: "WorkQueue", as_json: bool) -> None:
 
 def _steer(
     app: "WorkQueue",
-    verb: "Verb",
+    action: "Action",
     ids: tuple[str, ...],
     everything: bool,
     yes: bool,
@@ -176,9 +176,9 @@ def _steer(
     if bool(ids) == bool(wanted or everything):
         raise click.UsageError("give either ids, or a filter such as --failed, or --all")
     if ids:
-        steer_ids(app.admin, verb, ids, as_json)
+        steer_ids(app.admin, action, ids, as_json)
     else:
-        steer_matching(app.admin, verb, wanted, ask=not yes, as_json=as_json)
+        steer_matching(app.admin, action, wanted, ask=not yes, as_json=as_json)
 
 
 @_command

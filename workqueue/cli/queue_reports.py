@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 import click
 
 from workqueue.admin import Admin
-from workqueue.amounts import counted, duration
 from workqueue.cli.display import cell, script_json, table
 from workqueue.errors import LoginRefused, RedisUnavailable
+from workqueue.model.amounts import counted, duration
 
 _REFRESH_SECONDS = 1
 _COLUMNS = ("pending", "active", "scheduled", "blocked", "retry", "completed", "failed", "canceled")

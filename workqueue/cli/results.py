@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import click
 
 from workqueue.admin import Admin
-from workqueue.amounts import counted
 from workqueue.cli.base import Exit, note
 from workqueue.cli.display import print_json, readable_json
-from workqueue.store.tasks import Enqueued
-from workqueue.task import ENDED_STATES
-from workqueue.text import inert_lines
-from workqueue.views import TaskInfo
+from workqueue.model.amounts import counted
+from workqueue.model.task import ENDED_STATES
+from workqueue.model.text import inert_lines
+from workqueue.model.views import TaskInfo
+from workqueue.store import Enqueued
 
 
 def print_queued(queued: Enqueued, as_json: bool, *, is_single: bool) -> None:
@@ -31,9 +31,9 @@ def print_queued(queued: Enqueued, as_json: bool, *, is_single: bool) -> None:
         click.echo(f"Queued {counted(queued.created, 'task')}{remark}")
 
 
-def print_results(admin: Admin, ids: Sequence[str], patience: float | None, as_json: bool) -> None:
+def print_results(admin: Admin, ids: Sequence[str], timeout: float | None, as_json: bool) -> None:
     """A line for each task, in order. The first that did not complete sets the exit code."""
-    deadline = None if patience is None else time.monotonic() + patience
+    deadline = None if timeout is None else time.monotonic() + timeout
     if ids and not admin.workers():
         note("No worker is live; waiting for one")
     exit_code = 0

@@ -41,9 +41,9 @@ def worker(
     **options: Any,
 ) -> None:
     """Run tasks. TARGET is like myapp.tasks:wq; without it, this folder's worker.py."""
-    from workqueue.cli.launch import Launch
-    from workqueue.cli.supervisor import Supervisor
-    from workqueue.cli.working import check_worker, work
+    from workqueue.runner.launch import Launch
+    from workqueue.runner.supervisor import Supervisor
+    from workqueue.runner.worker import check_worker, work
 
     launch = Launch(settings={"concurrency": concurrency, "queues": queues}, **options)
     if check:
@@ -64,8 +64,8 @@ def worker(
 @click.pass_obj
 def producer(check_task: str | None, /, host: str | None, port: str | None, **options: Any) -> None:
     """Serve the HTTP API and the dashboard. With TARGET it checks payloads against handlers."""
-    from workqueue.cli.launch import Launch
-    from workqueue.cli.producing import produce
+    from workqueue.runner.launch import Launch
+    from workqueue.runner.producer import produce
 
     produce(Launch(settings={"host": host, "port_producer": port}, **options), check_task)
 
@@ -75,7 +75,7 @@ def producer(check_task: str | None, /, host: str | None, port: str | None, **op
 @config_option
 def dev(target: str | None, config: Path | None) -> None:
     """Run the producer, a worker and, if need be, a local Redis, all in one terminal."""
-    from workqueue.cli.developing import develop
+    from workqueue.runner.dev import develop
 
     develop(target, config)
 
@@ -84,7 +84,7 @@ def dev(target: str | None, config: Path | None) -> None:
 @config_option
 def redis(config: Path | None) -> None:
     """Run a local Redis at REDIS_URL, with its data in .workqueue/."""
-    from workqueue.cli.developing import serve_redis
+    from workqueue.runner.dev import serve_redis
 
     serve_redis(config)
 
@@ -92,7 +92,7 @@ def redis(config: Path | None) -> None:
 @click.command(cls=Command)
 def init() -> None:
     """Write producer.py, worker.py and .env.example here. It overwrites nothing."""
-    from workqueue.cli.starter_files import write_starter_files
+    from workqueue.runner.starter import write_starter_files
 
     write_starter_files()
 

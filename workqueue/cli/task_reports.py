@@ -7,13 +7,13 @@ from typing import Any
 import click
 
 from workqueue.admin import Admin
-from workqueue.amounts import counted
 from workqueue.cli.base import note
 from workqueue.cli.display import cell, print_json, print_table, readable_json, script_json
-from workqueue.text import inert_lines
-from workqueue.views import AttemptInfo, TaskInfo
+from workqueue.model.amounts import counted
+from workqueue.model.text import inert_lines
+from workqueue.model.views import AttemptInfo, TaskInfo
 
-_LONGEST_PAGE = 1000
+_MAX_PAGE = 1000
 
 
 class _Listing:
@@ -21,7 +21,7 @@ class _Listing:
 
     def __init__(self, admin: Admin, query: dict[str, Any], every_page: bool) -> None:
         self._admin = admin
-        self._query = {"limit": _LONGEST_PAGE, **query} if every_page else query
+        self._query = {"limit": _MAX_PAGE, **query} if every_page else query
         self._every_page = every_page
         self.page = admin.tasks(**self._query)
         self.scanned = self.page.scanned

@@ -7,24 +7,24 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.json import decode
 
+from workqueue.model.views import RunningTask, WorkerInfo
 from workqueue.settings import Settings
-from workqueue.store.describing import moment
-from workqueue.store.link import Link
-from workqueue.store.wire import (
+from workqueue.store.protocol import (
     ANY_TYPE,
     LAST_CHANCE,
-    Claims,
     Completion,
-    Demand,
     Entry,
+    FetchReply,
+    FetchRequest,
+    HeartbeatReply,
     NewTask,
     Profile,
-    Pulse,
     Refusal,
     Report,
-    type_from_token,
+    decode_type,
 )
-from workqueue.views import RunningTask, WorkerInfo
+from workqueue.store.redis.client import Client
+from workqueue.store.task_info import moment
 
 # A bare RPUSH rings no bell, so an idle worker looks for itself this often.
 IDLE_SECONDS = 0.5
@@ -32,7 +32,7 @@ _HISTORY_SHARE_OF_MAXMEMORY = 5
 # Trimming history by one task costs about as much as by fifty.
 _TRIM_PAUSE = 0.01
 
-_decode_claims = msgspec.json.Decoder(Claims).decode
+_decode_claims = msgspec.json.Decoder(FetchReply).decode
 decode_entry = msgspec.json.Decoder(Entry).decode
 
 
@@ -42,25 +42,25 @@ class LiveWorker(NamedTuple):
 
 
 class FleetStore:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, client: Client) -> None:
+        self._client = client
 
     def session(self, worker: str, profile: Profile, settings: Settings) -> "Session":
-        return Session(self._link, worker, profile, settings)
+        return Session(self._client, worker, profile, settings)
 
     def live_workers(self) -> list[LiveWorker]:
-        workers = decode(self._link.run("workers", {})[0]).get("workers", ())
+        workers = decode(self._client.run("workers", {})[0]).get("workers", ())
         return sorted(map(_live_worker, workers), key=lambda worker: worker.info.id)
 
     def bare_entries(self, queue: str) -> list[bytes]:
-        return self._link.run("peek_bare", {"queue": queue})[1]
+        return self._client.run("peek_bare", {"queue": queue})[1]
 
     def adopt(self, queue: str, entries: list[bytes], tasks: list[NewTask]) -> list[Refusal]:
         blobs = [
             blob for entry, (_, body) in zip(entries, tasks, strict=True) for blob in (entry, body)
         ]
         request = {"queue": queue, "drafts": [draft for draft, _ in tasks]}
-        reply = decode(self._link.run("adopt", request, blobs, resend=False)[0])
+        reply = decode(self._client.run("adopt", request, blobs, resend=False)[0])
         return msgspec.convert(reply.get("refusals", []), list[Refusal])
 
 
@@ -69,7 +69,7 @@ def _live_worker(worker: dict[str, Any]) -> LiveWorker:
     running = [
         RunningTask(
             id=task["id"],
-            type=type_from_token(task["type"]),
+            type=decode_type(task["type"]),
             queue=task["queue"],
             started_at=moment(task["started"]),
         )
@@ -80,7 +80,7 @@ def _live_worker(worker: dict[str, Any]) -> LiveWorker:
         host=profile.host,
         pid=profile.pid,
         queues=dict(zip(profile.queues, profile.weights, strict=True)),
-        types=[type_from_token(token) for token in profile.types if token != ANY_TYPE],
+        types=[decode_type(token) for token in profile.types if token != ANY_TYPE],
         fallback=ANY_TYPE in profile.types,
         concurrency=profile.concurrency,
         started_at=moment(profile.started),
@@ -94,18 +94,18 @@ def _live_worker(worker: dict[str, Any]) -> LiveWorker:
 class Session:
     """One worker's side of the conversation."""
 
-    def __init__(self, link: Link, worker: str, profile: Profile, settings: Settings) -> None:
-        self._link = link
+    def __init__(self, client: Client, worker: str, profile: Profile, settings: Settings) -> None:
+        self._client = client
         self._worker = worker
         self.profile = profile
         self._settings = settings
-        bells = (f"{link.prefix}bell:{name}" for name in (f"@{worker}", *profile.queues))
+        bells = (f"{client.prefix}bell:{name}" for name in (f"@{worker}", *profile.queues))
         self._blpop = ("BLPOP", *bells, IDLE_SECONDS)
         self._trim_at = 0.0
 
     def _retention(self) -> dict[str, dict[str, float]]:
         settings = self._settings
-        share = self._link.facts.maxmemory // _HISTORY_SHARE_OF_MAXMEMORY or float("inf")
+        share = self._client.server_info.maxmemory // _HISTORY_SHARE_OF_MAXMEMORY or float("inf")
         return {
             state: {"age": round(seconds * 1000), "bytes": min(int(budget), share)}
             for state, seconds, budget in (
@@ -118,11 +118,11 @@ class Session:
         self,
         reports: Sequence[Report],
         completions: Sequence[Completion],
-        demand: Demand | None,
+        demand: FetchRequest | None,
         *,
         nudge: bool = False,
         meanwhile: Callable[[], None] | None = None,
-    ) -> tuple[Claims, list[bytes]]:
+    ) -> tuple[FetchReply, list[bytes]]:
         """Report and claim in one round trip. `nudge` ends this worker's wait_and_claim."""
         request: dict[str, Any] = {"worker": self._worker}
         if (now := monotonic()) >= self._trim_at:
@@ -135,19 +135,19 @@ class Session:
             request["demand"] = demand
         if nudge:
             request["nudge"] = True
-        fields, entries = self._link.run("exchange", request, resend=False, meanwhile=meanwhile)
+        fields, entries = self._client.run("exchange", request, resend=False, meanwhile=meanwhile)
         claims = _decode_claims(fields)
         if claims.has_chores:
             self._trim_at = 0
         return claims, entries
 
-    def wait_and_claim(self, demand: Demand) -> tuple[Claims, list[bytes]]:
+    def wait_and_claim(self, demand: FetchRequest) -> tuple[FetchReply, list[bytes]]:
         """Wait in BLPOP for a bell. The claim is sent with it, so Redis runs it straight away."""
         request = {"worker": self._worker, "demand": demand}
-        fields, entries = self._link.run("exchange", request, resend=False, first=self._blpop)
+        fields, entries = self._client.run("exchange", request, resend=False, first=self._blpop)
         return _decode_claims(fields), entries
 
-    def heartbeat(self, *, connected_for: float, stopping: bool) -> Pulse:
+    def heartbeat(self, *, connected_for: float, stopping: bool) -> HeartbeatReply:
         request = {
             "worker": self._worker,
             "retention": self._retention(),
@@ -158,12 +158,12 @@ class Session:
             "stopping": stopping,
             "last_chance": LAST_CHANCE,
         }
-        return decode(self._link.run("heartbeat", request, resend=False)[0], type=Pulse)
+        return decode(self._client.run("heartbeat", request, resend=False)[0], type=HeartbeatReply)
 
     def has_backlog(self) -> bool:
         request = {"worker": self._worker, "queues": self.profile.queues}
-        return bool(decode(self._link.run("backlog", request)[0])["has_work"])
+        return bool(decode(self._client.run("backlog", request)[0])["has_work"])
 
     def leave(self) -> None:
-        while not decode(self._link.run("leave", {"worker": self._worker})[0])["gone"]:
+        while not decode(self._client.run("leave", {"worker": self._worker})[0])["gone"]:
             pass

@@ -9,8 +9,8 @@ from redis import RedisError
 from redis.connection import AbstractConnection
 
 from workqueue.errors import WorkQueueError
-from workqueue.store.facts import ask
-from workqueue.store.link import Link
+from workqueue.store.redis.client import Client
+from workqueue.store.redis.server_info import ask
 
 _PING_SECONDS = 3.0
 _LOOK_SECONDS = 0.5
@@ -24,13 +24,13 @@ class Inbox:
 
     def __init__(
         self,
-        link: Link,
+        client: Client,
         name: str,
         on_news: Callable[[str, str, bytes], None],
         on_gap: Callable[[], None],
     ) -> None:
-        self._link = link
-        self._channel = f"{link.prefix}inbox:{name}"
+        self._client = client
+        self._channel = f"{client.prefix}inbox:{name}"
         self._on_news = on_news
         self._on_gap = on_gap
         self._closed = threading.Event()
@@ -42,8 +42,8 @@ class Inbox:
     def _stay_subscribed(self) -> None:
         while not self._closed.is_set():
             with suppress(RedisError):
-                server = self._link.facts.run_id
-                connection = self._link.new_connection()
+                server = self._client.server_info.run_id
+                connection = self._client.new_connection()
                 try:
                     self._listen(connection, server)
                 finally:
@@ -56,8 +56,8 @@ class Inbox:
         heard_at, has_caught_up = time.monotonic(), False
         while not self._closed.is_set():
             # Subscriptions are counted per server, so this one follows the namespace when it moves.
-            server = server or self._link.facts.run_id
-            if server != self._link.facts.run_id:
+            server = server or self._client.server_info.run_id
+            if server != self._client.server_info.run_id:
                 return
             has_caught_up = has_caught_up or self._catch_up()
             if not connection.can_read(_LOOK_SECONDS):

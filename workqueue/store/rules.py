@@ -7,45 +7,45 @@ import msgspec
 from msgspec.json import decode
 
 from workqueue.errors import Conflict
-from workqueue.limit import LimitSpec
-from workqueue.schedule import ScheduleSpec
-from workqueue.store.link import Link
-from workqueue.store.wire import (
+from workqueue.model.limit import LimitSpec
+from workqueue.model.schedule import ScheduleSpec
+from workqueue.store.protocol import (
     Limit,
+    Message,
     NewTask,
     StoredSchedule,
-    Wire,
-    type_token,
+    encode_type,
     without_none,
 )
+from workqueue.store.redis.client import Client
 
 
-class _Schedules(Wire):
+class _Schedules(Message):
     now: int
     schedules: list[StoredSchedule] = []
 
 
-class Tick(Wire):
+class Tick(Message):
     outcome: Literal["fired", "skipped", "lost"]
     id: str = ""
 
 
 def stored_limit(name: str, spec: LimitSpec) -> Limit:
-    limit = Limit(type_token(name), spec.rate_limit, max_running=spec.max_running, key=spec.key)
+    limit = Limit(encode_type(name), spec.rate_limit, max_running=spec.max_running, key=spec.key)
     if rate := spec.rate():
         limit.starts, limit.window = rate[0], rate[1] * 1000
     return limit
 
 
 class RuleStore:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, client: Client) -> None:
+        self._client = client
 
     def schedules(
         self, names: Sequence[str] | None = None, *, due: bool | None = None
     ) -> tuple[int, list[StoredSchedule]]:
         """Redis's time, and the named schedules (or all). `due` adds the API's that are due."""
-        fields, _ = self._link.run("schedules", without_none(names=names, due=due))
+        fields, _ = self._client.run("schedules", without_none(names=names, due=due))
         reply = decode(fields, type=_Schedules)
         return reply.now, reply.schedules
 
@@ -61,12 +61,12 @@ class RuleStore:
             timing=spec.timing,
             next=spec.tick_after(now),
         )
-        reply = decode(self._link.run("set_schedule", request, replicate=True)[0])
+        reply = decode(self._client.run("set_schedule", request, replicate=True)[0])
         if reply.get("is_full"):
             raise Conflict("there are 10,000 schedules, which is the limit")
 
     def delete_schedule(self, name: str) -> None:
-        self._link.run("set_schedule", {"name": name, "source": "api"})
+        self._client.run("set_schedule", {"name": name, "source": "api"})
 
     def tick(self, schedule: StoredSchedule, task: NewTask, next_tick: int, overlap: bool) -> Tick:
         request = {
@@ -76,16 +76,16 @@ class RuleStore:
             "overlap": overlap,
             "draft": task[0],
         }
-        return decode(self._link.run("tick", request, [task[1]])[0], type=Tick)
+        return decode(self._client.run("tick", request, [task[1]])[0], type=Tick)
 
     def limits(self) -> list[Limit]:
         """Those that operators have set."""
-        return [decode(limit, type=Limit) for limit in self._link.run("limits", {})[1]]
+        return [decode(limit, type=Limit) for limit in self._client.run("limits", {})[1]]
 
     def set_limit(self, name: str, spec: LimitSpec | None) -> None:
         """Sets an operator's limit, or with no spec removes it."""
         limit = msgspec.json.encode(stored_limit(name, spec)).decode() if spec else None
-        self._link.run("limits", without_none(name=type_token(name), limit=limit))
+        self._client.run("limits", without_none(name=encode_type(name), limit=limit))
 
     def wake_held_back(self, queues: Iterable[str]) -> None:
         """Have tasks that wait for a limit judged afresh."""
@@ -93,4 +93,4 @@ class RuleStore:
             cursor = None
             while cursor != "0":
                 request = {"queue": queue, "cursor": cursor or "0"}
-                cursor = decode(self._link.run("wake_lanes", request)[0])["cursor"]
+                cursor = decode(self._client.run("wake_lanes", request)[0])["cursor"]

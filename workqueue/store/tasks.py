@@ -9,22 +9,22 @@ from msgspec import Raw
 from msgspec.json import decode
 
 from workqueue.errors import Conflict, InvalidInput, NotReplicated, RedisUnavailable
-from workqueue.store.describing import decode_failed_attempts, describe_tasks, moment
-from workqueue.store.drafts import in_steps, parents_first
-from workqueue.store.link import Link
-from workqueue.store.wire import (
+from workqueue.model.task import DEFAULT_QUEUE, MAX_PARENTS, STATES
+from workqueue.model.views import ActivityMinute, FailureGroup, FailureGroups, QueueStats, TaskInfo
+from workqueue.store.new_tasks import in_steps, parents_first
+from workqueue.store.protocol import (
+    Message,
     NewTask,
     Refusal,
     TaskRecord,
-    Wire,
-    type_from_token,
-    type_token,
+    decode_type,
+    encode_type,
     without_none,
 )
-from workqueue.task import DEFAULT_QUEUE, MAX_PARENTS, STATES
-from workqueue.views import ActivityMinute, FailureGroup, FailureGroups, QueueStats, TaskInfo
+from workqueue.store.redis.client import Client
+from workqueue.store.task_info import decode_failed_attempts, describe_tasks, moment
 
-Verb = Literal["cancel", "retry", "delete"]
+Action = Literal["cancel", "retry", "delete"]
 IDS_PER_STEP = 500
 MINUTE_MS = 60_000
 
@@ -35,26 +35,26 @@ class Enqueued(NamedTuple):
     first: TaskInfo | None = None
 
 
-class Scan(Wire):
+class Scan(Message):
     scanned: int
     bytes: int
     ids: list[str] = []
     place: str | None = None
 
 
-class _Run(Wire):
+class _Run(Message):
     queue: str
     type: str
     count: int
     retries: str | None = None
 
 
-class _Existing(Wire):
+class _Existing(Message):
     index: int
     id: str
 
 
-class _Tasks(Wire):
+class _Tasks(Message):
     refusal: Refusal | None = None
     existing: list[_Existing] = []
     is_unusual: bool = False
@@ -98,8 +98,8 @@ def _needles(text: str) -> list[str]:
 
 
 class TaskStore:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, client: Client) -> None:
+        self._client = client
 
     def enqueue_one(self, task: NewTask, *, describe: bool = False) -> Enqueued:
         return self._enqueue((task,), None, describe)
@@ -159,7 +159,7 @@ class TaskStore:
         self, script: str, request: object, bodies: Sequence[bytes | str], ids: list[str]
     ) -> tuple[_Tasks, list[bytes]]:
         try:
-            fields, blobs = self._link.run(script, request, bodies, replicate=True)
+            fields, blobs = self._client.run(script, request, bodies, replicate=True)
         except RedisUnavailable as error:
             if error.may_have_run or isinstance(error, NotReplicated):
                 subject = f"task {ids[0]}" if len(ids) == 1 else "the tasks"
@@ -171,7 +171,9 @@ class TaskStore:
         """The tasks that exist among `ids`, naming up to `links` parents of each."""
         tasks: list[TaskInfo] = []
         while ids:
-            fields, blobs = self._link.run("describe", {"ids": ids[:IDS_PER_STEP], "links": links})
+            fields, blobs = self._client.run(
+                "describe", {"ids": ids[:IDS_PER_STEP], "links": links}
+            )
             reply = _decode_tasks(fields)
             tasks += describe_tasks(reply.tasks, blobs)
             ids = ids[reply.reached :]
@@ -182,22 +184,24 @@ class TaskStore:
     ) -> Scan:
         """One step of lua/scan.lua, which names the other inputs."""
         request["needles"] = _needles(text) if text else None
-        token = None if task_type is None else type_token(task_type)
-        fields, _ = self._link.run("scan", without_none(section=section, type=token, **request))
+        token = None if task_type is None else encode_type(task_type)
+        fields, _ = self._client.run("scan", without_none(section=section, type=token, **request))
         return decode(fields, type=Scan)
 
-    def operate(self, verb: Verb, ids: Sequence[str], only_state: str | None = None) -> list[str]:
+    def operate(
+        self, action: Action, ids: Sequence[str], only_state: str | None = None
+    ) -> list[str]:
         """Returns the script's answer for each id."""
         answers: list[str] = []
         while len(answers) < len(ids):
             step = ids[len(answers) : len(answers) + IDS_PER_STEP]
             request = without_none(ids=step, only_state=only_state)
-            reply = decode(self._link.run(verb, request, resend=False)[0])
+            reply = decode(self._client.run(action, request, resend=False)[0])
             if reply["has_chores"]:
                 self._settle()
             answers += self._after_linking(step, reply["answers"])
             for queue in reply.get("untidy", ()):
-                while decode(self._link.run("tidy", {"queue": queue})[0])["has_more"]:
+                while decode(self._client.run("tidy", {"queue": queue})[0])["has_more"]:
                     pass
         return answers
 
@@ -211,23 +215,23 @@ class TaskStore:
         return answers
 
     def _settle(self) -> None:
-        while decode(self._link.run("settle", {})[0])["has_chores"]:
+        while decode(self._client.run("settle", {})[0])["has_chores"]:
             pass
 
     def parent_results(self, task_id: str, count: int) -> list[Raw]:
         results: list[Raw] = []
         while len(results) < count:
-            _, step = self._link.run("parent_results", {"id": task_id, "skip": len(results)})
+            _, step = self._client.run("parent_results", {"id": task_id, "skip": len(results)})
             if not step:
                 break
             results += map(Raw, step)
         return results
 
     def set_paused(self, queue: str, paused: bool) -> None:
-        self._link.run("pause", {"queue": queue, "paused": paused})
+        self._client.run("pause", {"queue": queue, "paused": paused})
 
     def queue_stats(self, always: Sequence[str], *, with_ages: bool) -> list[QueueStats]:
-        reply = decode(self._link.run("stats", {"queues": always, "with_ages": with_ages})[0])
+        reply = decode(self._client.run("stats", {"queues": always, "with_ages": with_ages})[0])
         return [
             QueueStats(
                 name=queue["name"],
@@ -247,11 +251,11 @@ class TaskStore:
         return sorted(queue.name for queue in queues if queue.pending)
 
     def failure_groups(self, limit: int) -> FailureGroups:
-        reply = decode(self._link.run("failure_groups", {"limit": limit})[0])
+        reply = decode(self._client.run("failure_groups", {"limit": limit})[0])
         groups = [
             FailureGroup(
                 id=group["id"],
-                type=type_from_token(group["type"]),
+                type=decode_type(group["type"]),
                 error="".join(
                     last.error for last in decode_failed_attempts(group["attempts"])[-1:]
                 ),
@@ -266,7 +270,7 @@ class TaskStore:
 
     def activity(self, minutes: int) -> list[ActivityMinute]:
         """Samples the depth, and returns the last `minutes` minutes, oldest first."""
-        fields, pairs = self._link.run("activity", {"read": minutes > 0})
+        fields, pairs = self._client.run("activity", {"read": minutes > 0})
         figures = dict(zip(pairs[::2], map(int, pairs[1::2]), strict=True))
         latest = decode(fields)["now"] // MINUTE_MS
         return [
@@ -281,7 +285,7 @@ class TaskStore:
 
     def now(self) -> int:
         """Redis's clock. It also shows that Redis answers, and that its data can be read."""
-        return int(decode(self._link.run("now", {})[0])["now"])
+        return int(decode(self._client.run("now", {})[0])["now"])
 
     def skip_time(self, queues: Sequence[str]) -> bool:
-        return bool(decode(self._link.run("skip_time", {"queues": queues})[0])["skipped"])
+        return bool(decode(self._client.run("skip_time", {"queues": queues})[0])["skipped"])

@@ -3,9 +3,9 @@
 from flask import Response
 
 from workqueue.errors import InvalidInput
-from workqueue.limit import LimitSpec
-from workqueue.schedule import ScheduleSpec
-from workqueue.views import LimitInfo, QueueStats, ScheduleInfo, View, WorkerInfo
+from workqueue.model.limit import LimitSpec
+from workqueue.model.schedule import ScheduleSpec
+from workqueue.model.views import LimitInfo, QueueStats, ScheduleInfo, View, WorkerInfo
 from workqueue.web.replies import json_reply
 from workqueue.web.routing import Route, Routes, Service, read_body
 

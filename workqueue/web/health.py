@@ -3,7 +3,7 @@
 from flask import Response
 
 from workqueue.errors import RedisUnavailable, WorkQueueError
-from workqueue.views import View
+from workqueue.model.views import View
 from workqueue.web.replies import json_reply
 from workqueue.web.routing import Route, Routes, Service
 

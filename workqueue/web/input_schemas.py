@@ -17,10 +17,10 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
-from workqueue.limit import LimitSpec
-from workqueue.schedule import ScheduleSpec
-from workqueue.task import TaskSpec
-from workqueue.validation import any_case
+from workqueue.model.limit import LimitSpec
+from workqueue.model.schedule import ScheduleSpec
+from workqueue.model.task import TaskSpec
+from workqueue.model.validation import any_case
 
 Schema = dict[str, Any]
 

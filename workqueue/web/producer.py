@@ -4,8 +4,8 @@ from functools import cache
 
 from flask import Flask, Response
 
-from workqueue.app import WorkQueue
-from workqueue.validation import CheckTask
+from workqueue.client.app import WorkQueue
+from workqueue.model.validation import CheckTask
 from workqueue.web import fleet_routes, health, task_routes
 from workqueue.web.dashboard import mount_dashboard
 from workqueue.web.openapi import openapi_document

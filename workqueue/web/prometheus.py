@@ -14,8 +14,8 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from workqueue.admin import Admin
-from workqueue.meter import BUCKETS, Reading
-from workqueue.task import STATES
+from workqueue.model.counters import BUCKETS, Reading
+from workqueue.model.task import STATES
 
 _BOUNDS = [floatToGoString(bound) for bound in BUCKETS]  # type: ignore[no-untyped-call]
 

@@ -8,10 +8,10 @@ from pydantic import Field
 from werkzeug.exceptions import HTTPException
 
 from workqueue import errors
-from workqueue.text import shorten
-from workqueue.views import View
+from workqueue.model.text import shorten
+from workqueue.model.views import View
 
-_LONGEST_ERROR = 4000
+_MAX_ERROR = 4000
 _STATUSES: tuple[tuple[type[errors.WorkQueueError], int], ...] = (
     (errors.TooLarge, 413),
     (errors.InvalidInput, 400),
@@ -36,7 +36,7 @@ def status_of(error: errors.WorkQueueError, *, without_redis: int = 503) -> int:
 
 
 def error_reply(error: errors.WorkQueueError, *, without_redis: int = 503) -> Response:
-    content: dict[str, Any] = {"error": shorten(str(error), _LONGEST_ERROR), "code": error.code}
+    content: dict[str, Any] = {"error": shorten(str(error), _MAX_ERROR), "code": error.code}
     if isinstance(error, errors.RedisUnavailable) and error.ids:
         content["ids"] = error.ids
     return json_reply(content, status_of(error, without_redis=without_redis))

@@ -10,10 +10,10 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from werkzeug.routing import BaseConverter
 
 from workqueue.admin import Admin
-from workqueue.app import WorkQueue
+from workqueue.client.app import WorkQueue
 from workqueue.errors import InvalidInput, TooLarge, WorkQueueError
-from workqueue.jsontext import MAX_BYTES, MIB, read_json
-from workqueue.validation import CheckTask, InputModel, apply_check
+from workqueue.model.jsontext import MAX_BYTES, MIB, read_json
+from workqueue.model.validation import CheckTask, InputModel, apply_check
 from workqueue.web.access import check_access
 from workqueue.web.replies import error_reply, http_error_reply
 
@@ -65,15 +65,15 @@ class Routes:
         return register
 
 
-def read_body(most_bytes: int = MAX_BYTES) -> dict[str, Any]:
+def read_body(max_bytes: int = MAX_BYTES) -> dict[str, Any]:
     """The body as JSON, whatever its Content-Type says."""
-    request.max_content_length = most_bytes + 1
+    request.max_content_length = max_bytes + 1
     try:
         body = request.get_data(cache=False)
     except RequestEntityTooLarge:
         body = None
-    if body is None or len(body) > most_bytes:
-        raise TooLarge(f"the body is over the limit of {most_bytes // MIB} MiB")
+    if body is None or len(body) > max_bytes:
+        raise TooLarge(f"the body is over the limit of {max_bytes // MIB} MiB")
     if len(body) < (request.content_length or 0):
         raise InvalidInput("the body is shorter than its Content-Length")
     fields = read_json(body)

@@ -6,13 +6,12 @@ from flask import Response, request
 from pydantic import Field
 
 from workqueue.admin import TaskQuery
+from workqueue.client.tracing import valid_traceparent
 from workqueue.errors import InvalidInput
-from workqueue.store.drafts import MAX_BATCH_BYTES, digest
-from workqueue.store.wire import NewTask
-from workqueue.task import ENDED_STATES, NAME_PATTERN, TaskBatch, TaskSpec
-from workqueue.tracing import valid_traceparent
-from workqueue.validation import AsNumber, InputModel
-from workqueue.views import TaskInfo, TaskPage, View
+from workqueue.model.task import ENDED_STATES, NAME_PATTERN, TaskBatch, TaskSpec
+from workqueue.model.validation import AsNumber, InputModel
+from workqueue.model.views import TaskInfo, TaskPage, View
+from workqueue.store import MAX_BATCH_BYTES, NewTask, digest
 from workqueue.web.replies import json_reply
 from workqueue.web.routing import Route, Routes, Service, read_body, read_query
 from workqueue.web.waiting import wait_for_task

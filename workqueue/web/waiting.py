@@ -7,9 +7,9 @@ from typing import Any
 from workqueue.admin import Admin
 
 # For each server process. The rest of its threads are always free for enqueues.
-MOST_WAITERS = 32
+MAX_WAITERS = 32
 
-_places = threading.BoundedSemaphore(MOST_WAITERS)
+_places = threading.BoundedSemaphore(MAX_WAITERS)
 _stopping: Future[Any] = Future()
 
 

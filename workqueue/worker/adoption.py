@@ -1,12 +1,9 @@
 """Bare tasks, which any Redis client may push, get their id and record before they are claimed."""
 
 from workqueue.errors import InvalidInput
-from workqueue.jsontext import read_json
-from workqueue.store import Store
-from workqueue.store.drafts import draft_junk, draft_spec, in_steps
-from workqueue.store.tasks import refusal_error
-from workqueue.store.wire import NewTask
-from workqueue.task import BareTaskSpec
+from workqueue.model.jsontext import read_json
+from workqueue.model.task import BareTaskSpec
+from workqueue.store import NewTask, Store, draft_junk, draft_spec, in_steps, refusal_error
 
 # An entry that WorkQueue made has these too. It comes here if it has lost its record, or if
 # someone pushed a copy; either way it is a new task.

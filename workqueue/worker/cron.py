@@ -3,11 +3,10 @@
 import logging
 
 from workqueue.errors import InvalidInput
-from workqueue.jsontext import read_json
-from workqueue.schedule import ScheduleSpec
-from workqueue.store import Store
-from workqueue.store.drafts import draft_spec
-from workqueue.text import one_line
+from workqueue.model.jsontext import read_json
+from workqueue.model.schedule import ScheduleSpec
+from workqueue.model.text import one_line
+from workqueue.store import Store, draft_spec
 
 logger = logging.getLogger("workqueue")
 

@@ -7,21 +7,20 @@ import traceback
 from functools import lru_cache
 from types import CodeType
 
-from workqueue.context import Attempt, Failure
+from workqueue.client.context import Attempt, Failure
 from workqueue.errors import Retry, SkipRetry
-from workqueue.store.drafts import digest
-from workqueue.store.wire import LAST_CHANCE, Report
-from workqueue.text import inert_lines, one_line, shorten
-from workqueue.validation import MAX_SECONDS
+from workqueue.model.text import inert_lines, one_line, shorten
+from workqueue.model.validation import MAX_SECONDS
+from workqueue.store import LAST_CHANCE, Report, digest
 
 logger = logging.getLogger("workqueue.task")
 
-_LONGEST_ERROR = 2000
-_LONGEST_TRACEBACK = 10_000
+_MAX_ERROR = 2000
+_MAX_TRACEBACK = 10_000
 _OWN_CODE = "workqueue."
 _JITTER = 1.25
-_LONGEST_BACKOFF = 600 / _JITTER
-_MOST_CACHED_STACKS = 500
+_MAX_BACKOFF = 600 / _JITTER
+_MAX_CACHED_STACKS = 500
 # What differs between failures with one cause: quoted text, addresses, and words with digits.
 # A status or an error number is kept.
 _PARTICULARS = re.compile(
@@ -41,12 +40,12 @@ def failure_from(error: BaseException, attempt: Attempt) -> Failure:
         message = ""
     if not message or isinstance(error, KeyError | SystemExit):
         message = f"{kind}: {message}".removesuffix(": ")
-    failure = Failure(shorten(message, _LONGEST_ERROR), kind, exception=error)
+    failure = Failure(shorten(message, _MAX_ERROR), kind, exception=error)
     if isinstance(error, Retry):
         failure.delay, failure.uses_retry = error.delay, error.count
         return failure
     failure.may_retry = not isinstance(error, SkipRetry)
-    failure.traceback = shorten(_format_traceback(error), _LONGEST_TRACEBACK)
+    failure.traceback = shorten(_format_traceback(error), _MAX_TRACEBACK)
     if not attempt.canceled:
         log_failure(attempt, failure)
     return failure
@@ -65,7 +64,7 @@ def _format_traceback(error: BaseException) -> str:
         step = step.tb_next
     stack = _stacks.get(tuple(frames))
     if stack is None:
-        if len(_stacks) >= _MOST_CACHED_STACKS:
+        if len(_stacks) >= _MAX_CACHED_STACKS:
             _stacks.clear()
         stack = _stacks[tuple(frames)] = "".join(traceback.format_tb(top))
     last_lines = "".join(traceback.format_exception_only(error)).rstrip()
@@ -114,12 +113,12 @@ def _backoff(attempt: Attempt) -> float:
     if first is None:
         first = attempt.handler.options.backoff or 0
     doubled = first * 2.0 ** min(attempt.entry.retried, 64)
-    return min(doubled, max(first, _LONGEST_BACKOFF)) * random.uniform(1, _JITTER)
+    return min(doubled, max(first, _MAX_BACKOFF)) * random.uniform(1, _JITTER)
 
 
 def failure_report(attempt: Attempt, failure: Failure) -> Report:
     entry, retries_left = attempt.entry, attempt.retries - failure.uses_retry
-    report = Report(entry.id, attempt.batch.token, "fail", failure.message, failure.traceback)
+    report = Report(entry.id, attempt.claim.token, "fail", failure.message, failure.traceback)
     if failure.may_retry and retries_left >= 0:
         delay = _backoff(attempt) if failure.delay is None else failure.delay
         report.verdict, report.retries_left = "retry", retries_left

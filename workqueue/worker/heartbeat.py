@@ -3,20 +3,19 @@
 import logging
 from time import monotonic
 
-from workqueue.app import WorkQueue
+from workqueue.client.app import WorkQueue
 from workqueue.errors import SetupError
-from workqueue.store.fleet import Session
-from workqueue.store.wire import Pulse, Report
-from workqueue.worker.crew import Crew
+from workqueue.store import HeartbeatReply, Report, Session
+from workqueue.worker.acks import Acks
 from workqueue.worker.cron import declare_schedules, fire_due_schedules
-from workqueue.worker.outbox import Outbox
+from workqueue.worker.dispatcher import Dispatcher
 
 logger = logging.getLogger("workqueue")
 
 
 def check_eviction(app: WorkQueue) -> None:
     app.admin.ping()
-    policy = app.store.link.facts.eviction_policy
+    policy = app.store.server_info.eviction_policy
     if policy.startswith("allkeys") and not app.settings.allow_eviction:
         raise SetupError(
             f"Redis has maxmemory-policy {policy}, which can throw tasks away: set it to "
@@ -25,11 +24,13 @@ def check_eviction(app: WorkQueue) -> None:
 
 
 class Heartbeat:
-    def __init__(self, app: WorkQueue, session: Session, crew: Crew, outbox: Outbox) -> None:
+    def __init__(
+        self, app: WorkQueue, session: Session, dispatcher: Dispatcher, acks: Acks
+    ) -> None:
         self._app = app
         self._session = session
-        self._crew = crew
-        self._outbox = outbox
+        self._dispatcher = dispatcher
+        self._acks = acks
         self._interval = min(1.0, app.settings.lease / 4)
         self._breaks: int | None = None
         self._connected_since = 0.0
@@ -39,43 +40,47 @@ class Heartbeat:
     def beat(self, *, stopping: bool, token_in_flight: str | None) -> None:
         if self._breaks is None:
             check_eviction(self._app)
-        if self._breaks != self._app.store.link.breaks:
-            self._breaks, self._connected_since = self._app.store.link.breaks, monotonic()
+        if self._breaks != self._app.store.breaks:
+            self._breaks, self._connected_since = self._app.store.breaks, monotonic()
         connected_for = monotonic() - self._connected_since
-        pulse = self._session.heartbeat(connected_for=connected_for, stopping=stopping)
-        self.due = monotonic() + (0 if pulse.has_chores else self._interval)
-        if pulse.recovered:
-            worker, tasks = pulse.recovered.worker, pulse.recovered.tasks
+        reply = self._session.heartbeat(connected_for=connected_for, stopping=stopping)
+        self.due = monotonic() + (0 if reply.has_chores else self._interval)
+        if reply.recovered:
+            worker, tasks = reply.recovered.worker, reply.recovered.tasks
             logger.warning("Worker %s is dead; %d of its tasks are queued again", worker, tasks)
-        self._reconcile(pulse, token_in_flight)
+        self._reconcile(reply, token_in_flight)
         if not stopping:
-            self._tend_rules(pulse)
+            self._maintain_rules(reply)
 
     def note_outage(self) -> None:
         self.due, self._connected_since = 0, monotonic()
 
-    def _reconcile(self, pulse: Pulse, token_in_flight: str | None) -> None:
+    def _reconcile(self, reply: HeartbeatReply, token_in_flight: str | None) -> None:
         """Make Redis's view of what this worker holds agree with its own."""
-        mine = {(attempt.entry.id, attempt.batch.token): attempt for attempt in self._crew.held}
-        for held in pulse.held:
+        mine = {
+            (attempt.entry.id, attempt.claim.token): attempt for attempt in self._dispatcher.held
+        }
+        for held in reply.held:
             attempt = mine.pop((held.id, held.token), None)
             if attempt is None and held.token != token_in_flight:
-                self._outbox.add(Report(held.id, held.token, verdict="release"))
+                self._acks.add(Report(held.id, held.token, verdict="release"))
             elif attempt and held.cancel:
-                self._crew.cancel(attempt, "canceled")
+                self._dispatcher.cancel(attempt, "canceled")
         for attempt in mine.values():
-            self._crew.cancel(attempt, "this worker was taken for dead and no longer has the task")
+            self._dispatcher.cancel(
+                attempt, "this worker was taken for dead and no longer has the task"
+            )
 
-    def _tend_rules(self, pulse: Pulse) -> None:
+    def _maintain_rules(self, reply: HeartbeatReply) -> None:
         store, schedules = self._app.store, self._app.registry.schedules
         if not self._has_set_up:
             # This worker's code may have changed or dropped a limit.
             store.rules.wake_held_back(self._session.profile.queues)
-        if pulse.lacks_schedules or not self._has_set_up:
+        if reply.lacks_schedules or not self._has_set_up:
             declare_schedules(store, schedules)
             self.due = 0 if schedules else self.due
-        elif pulse.next_tick is not None and pulse.next_tick > pulse.now:
-            self.due = min(self.due, monotonic() + (pulse.next_tick - pulse.now) / 1000)
-        elif pulse.next_tick is not None and fire_due_schedules(store, list(schedules)):
+        elif reply.next_tick is not None and reply.next_tick > reply.now:
+            self.due = min(self.due, monotonic() + (reply.next_tick - reply.now) / 1000)
+        elif reply.next_tick is not None and fire_due_schedules(store, list(schedules)):
             self.due = 0
         self._has_set_up = True

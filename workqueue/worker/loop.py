@@ -7,25 +7,24 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from time import monotonic
 
-from workqueue.app import WorkQueue
-from workqueue.context import Attempt
+from workqueue.client.app import WorkQueue
+from workqueue.client.context import Attempt
 from workqueue.errors import RedisUnavailable, WorkQueueError
-from workqueue.meter import Meter
-from workqueue.outage import OutageLog
-from workqueue.store.inbox import Inbox
-from workqueue.store.wire import Report
-from workqueue.worker.claiming import new_worker_id, profile_of
-from workqueue.worker.crew import NEVER, Crew
-from workqueue.worker.exchange import Exchange
+from workqueue.model.counters import Counters
+from workqueue.store import Report
+from workqueue.worker.acks import Acks
+from workqueue.worker.dispatcher import NEVER, Dispatcher
+from workqueue.worker.fetch_requests import new_worker_id, profile_of
+from workqueue.worker.fetcher import Fetcher
 from workqueue.worker.heartbeat import Heartbeat
-from workqueue.worker.outbox import Outbox
+from workqueue.worker.outage import OutageLog
 from workqueue.worker.pools.processes import AppLoader
 from workqueue.worker.runtime import Runtime
 from workqueue.worker.task_log import TaskLog
 
 logger = logging.getLogger("workqueue")
 
-MOST_STUCK = 100
+MAX_STUCK = 100
 _RECONNECT_PAUSE = 0.25
 _PROGRESS_PAUSE = 0.05
 
@@ -53,7 +52,7 @@ class Worker:
     ) -> None:
         app.registry.check()
         self.id = new_worker_id()
-        self.meter = Meter(app.registry.handlers)
+        self.counters = Counters(app.registry.handlers)
         self.stopping = False
         self.wants_restart = False
         self._app = app
@@ -65,12 +64,12 @@ class Worker:
         self._awake.acquire()
         self._runtime = Runtime(app)
         hooks = self._runtime if app.registry.on_failure else None
-        self._outbox = Outbox(TaskLog(app.settings.log_file), self.meter, hooks, self.call_soon)
-        self.crew = Crew(app, self._runtime, self._outbox, self._events.put, load_app)
-        self.profile = profile_of(app, self.crew)
+        self._acks = Acks(TaskLog(app.settings.log_file), self.counters, hooks, self.call_soon)
+        self.dispatcher = Dispatcher(app, self._runtime, self._acks, self._events.put, load_app)
+        self.profile = profile_of(app, self.dispatcher)
         self._session = app.store.fleet.session(self.id, self.profile, app.settings)
-        self._heartbeat = Heartbeat(app, self._session, self.crew, self._outbox)
-        self._exchange = Exchange(app, self, self._session, self.crew, self._outbox)
+        self._heartbeat = Heartbeat(app, self._session, self.dispatcher, self._acks)
+        self._fetcher = Fetcher(app, self, self._session, self.dispatcher, self._acks)
         self._outage = OutageLog(app)
         self._progress: dict[Attempt, str] = {}
         self._progress_due = 0.0
@@ -80,22 +79,20 @@ class Worker:
     def run(self) -> None:
         self._runtime.start()
         # A cancel is stored with its task, so news of one only has the heartbeat fetch it.
-        inbox = Inbox(
-            self._app.store.link, self.id, lambda *_: self.call_soon(self.beat_soon), lambda: None
-        )
-        for pool in self.crew.pools.values():
+        inbox = self._app.store.inbox(self.id, lambda: self.call_soon(self.beat_soon))
+        for pool in self.dispatcher.pools.values():
             pool.start()
         try:
-            patience = 0.0
+            timeout = 0.0
             while not self._is_over():
-                patience = self._turn(patience)
+                timeout = self._turn(timeout)
         finally:
             self._leave()
             inbox.close()
-            self._exchange.close()
-            for pool in self.crew.pools.values():
+            self._fetcher.close()
+            for pool in self.dispatcher.pools.values():
                 pool.close()
-            self._outbox.close()
+            self._acks.close()
             self._runtime.stop()
 
     def stop(self, *, at_once: bool = False, restart: bool = False) -> None:
@@ -124,13 +121,13 @@ class Worker:
         if is_news:
             self._events.put(None)
 
-    def take_events(self, patience: float) -> None:
+    def take_events(self, timeout: float) -> None:
         events = self._events
         taken: list[Event] = []
-        if patience > 0:
+        if timeout > 0:
             self._awake.release()
             try:
-                taken.append(events.get(timeout=patience))
+                taken.append(events.get(timeout=timeout))
             except Empty:
                 pass
             finally:
@@ -140,7 +137,7 @@ class Worker:
         if self._progress and (finished or monotonic() >= self._progress_due):
             self._pass_on_progress()
         if finished:
-            self.crew.collect(finished)
+            self.dispatcher.collect(finished)
         if len(finished) < len(taken):
             for event in taken:
                 if callable(event):
@@ -152,62 +149,64 @@ class Worker:
     def note_outage(self, error: RedisUnavailable) -> None:
         self._outage.begin(error)
         self._heartbeat.note_outage()
-        self._exchange.look_again()
+        self._fetcher.look_again()
         self._reconnect_at = monotonic() + _RECONNECT_PAUSE
 
     def may_rest(self) -> bool:
         """Asked when there is nothing to claim, which is when a burst may be over."""
-        if not self._burst or self.crew.held:
+        if not self._burst or self.dispatcher.held:
             return True
         if self._on_drained and self._on_drained():
-            self.call_soon(self._exchange.look_again)
+            self.call_soon(self._fetcher.look_again)
         elif not self._session.has_backlog():
             self.stop()
         else:
             return True
         return False
 
-    def _turn(self, patience: float) -> float:
+    def _turn(self, timeout: float) -> float:
         """Returns how long the next turn may wait for an event."""
         try:
-            if not self._exchange.is_streaming:
-                self.take_events(patience)
+            if not self._fetcher.is_streaming:
+                self.take_events(timeout)
             now = monotonic()
-            if now >= self.crew.next_deadline:
-                self.crew.enforce_deadlines(now)
+            if now >= self.dispatcher.next_deadline:
+                self.dispatcher.enforce_deadlines(now)
             if now >= self._reconnect_at:
                 if now >= self._heartbeat.due:
                     self._beat()
-                if self._exchange.step(now):
+                if self._fetcher.step(now):
                     return 0
         except RedisUnavailable as error:
             self.note_outage(error)
-        self._exchange.is_streaming = False
-        self.crew.dispatch()
+        self._fetcher.is_streaming = False
+        self.dispatcher.dispatch()
         return self._next_alarm() - monotonic()
 
     def _beat(self) -> None:
-        self.crew.dispatch()
-        waiting = self._exchange.waiting
+        self.dispatcher.dispatch()
+        waiting = self._fetcher.waiting
         token = waiting.token if waiting else None
         self._heartbeat.beat(stopping=self.stopping, token_in_flight=token)
         self._outage.end()
-        if self.crew.stuck_count >= MOST_STUCK and not self.stopping:
-            logger.error("%d handlers ignore their time-out; restarting", self.crew.stuck_count)
+        if self.dispatcher.stuck_count >= MAX_STUCK and not self.stopping:
+            logger.error(
+                "%d handlers ignore their time-out; restarting", self.dispatcher.stuck_count
+            )
             self._begin_stopping(at_once=False, restart=True)
 
     def _pass_on_progress(self) -> None:
         self._progress_due = monotonic() + _PROGRESS_PAUSE
         # While Redis is away only each task's latest is kept.
-        while self._progress and len(self._outbox.parcels) <= 1:
+        while self._progress and len(self._acks.batches) <= 1:
             attempt, progress = self._progress.popitem()
-            entry, token = attempt.entry, attempt.batch.token
-            self._outbox.add(Report(entry.id, token, verdict="progress", progress=progress))
+            entry, token = attempt.entry, attempt.claim.token
+            self._acks.add(Report(entry.id, token, verdict="progress", progress=progress))
 
     def _next_alarm(self) -> float:
-        alarm = max(min(self._heartbeat.due, self._exchange.task_due), self._reconnect_at)
+        alarm = max(min(self._heartbeat.due, self._fetcher.task_due), self._reconnect_at)
         progress_due = self._progress_due if self._progress else NEVER
-        return min(alarm, self.crew.next_deadline, self._give_up_at, progress_due)
+        return min(alarm, self.dispatcher.next_deadline, self._give_up_at, progress_due)
 
     def _begin_stopping(self, at_once: bool, restart: bool) -> None:
         grace = 0 if at_once else self._app.settings.grace
@@ -216,21 +215,21 @@ class Worker:
         if not self.stopping:
             self.stopping = True
             self.beat_soon()
-            self.crew.begin_stopping()
-            if running := sum(pool.load for pool in self.crew.pools.values()):
+            self.dispatcher.begin_stopping()
+            if running := sum(pool.load for pool in self.dispatcher.pools.values()):
                 logger.info("Stopping: %d running tasks have %g s to finish", running, grace)
 
     def _is_over(self) -> bool:
-        return self.stopping and (not self.crew.held or monotonic() >= self._give_up_at)
+        return self.stopping and (not self.dispatcher.held or monotonic() >= self._give_up_at)
 
     def _leave(self) -> None:
         self.stopping = True
-        self.crew.begin_stopping()
-        self.crew.abandon_running()
+        self.dispatcher.begin_stopping()
+        self.dispatcher.abandon_running()
         try:
             self.take_events(0)
-            self._exchange.report_all()
+            self._fetcher.report_all()
             self._session.leave()
         except WorkQueueError as error:
-            if self.crew.held:
+            if self.dispatcher.held:
                 logger.warning("Could not hand tasks back; a worker will recover them: %s", error)

@@ -14,12 +14,12 @@ from contextlib import (
 from types import CoroutineType
 from typing import Any
 
-from workqueue.app import WorkQueue
-from workqueue.context import Attempt, CurrentTask, running_attempt
+from workqueue.client.app import WorkQueue
+from workqueue.client.context import Attempt, CurrentTask, running_attempt
+from workqueue.client.registry import Hook
+from workqueue.client.tracing import span_maker
 from workqueue.errors import InvalidInput, RedisUnavailable, Retry, SkipRetry, TaskFailed
-from workqueue.jsontext import write_json
-from workqueue.registry import Hook
-from workqueue.tracing import span_maker
+from workqueue.model.jsontext import write_json
 from workqueue.worker.event_loop import EventLoop
 from workqueue.worker.failures import failure_from
 

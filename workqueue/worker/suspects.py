@@ -1,7 +1,7 @@
 """Tasks whose workers have died under them. None may take a bystander with it."""
 
-from workqueue.context import Attempt
-from workqueue.store.wire import LAST_CHANCE, SUSPECT_CRASHES
+from workqueue.client.context import Attempt
+from workqueue.store import LAST_CHANCE, SUSPECT_CRASHES
 
 
 class Suspects:

@@ -10,9 +10,9 @@ from functools import lru_cache
 
 from msgspec.json import format as format_json
 
-from workqueue.context import Attempt
+from workqueue.client.context import Attempt
 from workqueue.errors import SetupError
-from workqueue.text import one_line
+from workqueue.model.text import one_line
 
 logger = logging.getLogger("workqueue")
 

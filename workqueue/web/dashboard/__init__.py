@@ -1,4 +1,4 @@
-"""The dashboard: pages made on the server, which call the operator's verbs."""
+"""The dashboard: pages made on the server, which call the operator's actions."""
 
 from flask import Blueprint, Flask
 

@@ -2,54 +2,54 @@
 
 from flask import Blueprint, Response, request
 
-from workqueue.admin import STATES_FOR, TaskFilter, Verb
-from workqueue.amounts import counted
-from workqueue.task import State
+from workqueue.admin import STATES_FOR, Action, TaskFilter
+from workqueue.model.amounts import counted
+from workqueue.model.task import State
 from workqueue.web.dashboard.forms import as_query, filled_in, read_fields
 from workqueue.web.dashboard.frame import go_to, page, service, snapshot, way_back
 
 pages = Blueprint("actions", __name__)
 
-_VERB = f"<any({', '.join(STATES_FOR)}):verb>"
-_SELECTED = f"/ui/{_VERB}/selected"
-_MATCHING = f"/ui/{_VERB}/matching"
-_PAST: dict[Verb, str] = {"retry": "Retried", "cancel": "Canceled", "delete": "Deleted"}
+_ACTION = f"<any({', '.join(STATES_FOR)}):action>"
+_SELECTED = f"/ui/{_ACTION}/selected"
+_MATCHING = f"/ui/{_ACTION}/matching"
+_PAST: dict[Action, str] = {"retry": "Retried", "cancel": "Canceled", "delete": "Deleted"}
 _NONE_SELECTED = "No task was selected."
 _EXAMPLES = 5
 
 
 @pages.get(_SELECTED)
-def ask_about_selected(verb: Verb) -> Response:
+def ask_about_selected(action: Action) -> Response:
     ids = request.args.getlist("id")
     if not ids:
         return go_to(way_back(), _NONE_SELECTED)
-    return page("confirm.html", verb=verb, ids=ids, count=len(ids), back=way_back())
+    return page("confirm.html", action=action, ids=ids, count=len(ids), back=way_back())
 
 
 @pages.post(_SELECTED)
-def apply_to_selected(verb: Verb) -> Response:
+def apply_to_selected(action: Action) -> Response:
     admin, ids = service().admin, request.form.getlist("id")
     if not ids:
         return go_to(way_back(), _NONE_SELECTED)
     if len(ids) == 1:
         # On its own, a task that is refused says why.
-        if not admin.apply(verb, ids[0]):
+        if not admin.apply(action, ids[0]):
             return go_to(way_back(), "The task is running. Its worker has been told to cancel it.")
-        return go_to(way_back(), _report(verb, 1))
-    count = admin.apply_to_ids(verb, ids)
+        return go_to(way_back(), _report(action, 1))
+    count = admin.apply_to_ids(action, ids)
     rest = f" Passed over {len(ids) - count:,} that did not allow it." if count < len(ids) else ""
-    return go_to(way_back(), _report(verb, count) + rest)
+    return go_to(way_back(), _report(action, count) + rest)
 
 
 @pages.get(_MATCHING)
-def ask_about_matching(verb: Verb) -> Response:
+def ask_about_matching(action: Action) -> Response:
     wanted = read_fields(TaskFilter, request.args)
     only = "failed" if wanted.group else wanted.state
-    states = [state for state in STATES_FOR[verb] if only in (None, state)]
+    states = [state for state in STATES_FOR[action] if only in (None, state)]
     found = service().admin.tasks(**as_query(wanted), limit=_EXAMPLES).tasks
     return page(
         "confirm.html",
-        verb=verb,
+        action=action,
         filters=as_query(wanted),
         states=states,
         count=_count(wanted, states),
@@ -59,11 +59,11 @@ def ask_about_matching(verb: Verb) -> Response:
 
 
 @pages.post(_MATCHING)
-def apply_to_matching(verb: Verb) -> Response:
+def apply_to_matching(action: Action) -> Response:
     # A filter that was passed over would widen the action, so here an unknown name is an error.
     wanted = TaskFilter.parse(filled_in(request.values, set(request.values) - {"back"}))
-    count = service().admin.apply_to_matching(verb, **wanted.model_dump())
-    return go_to(way_back(), _report(verb, count))
+    count = service().admin.apply_to_matching(action, **wanted.model_dump())
+    return go_to(way_back(), _report(action, count))
 
 
 @pages.post("/ui/queues/<name>/pause")
@@ -76,8 +76,8 @@ def resume(name: str) -> Response:
     return go_to(way_back(), f"Resumed the queue {service().admin.resume(name).name}.")
 
 
-def _report(verb: Verb, count: int) -> str:
-    return f"{_PAST[verb]} {counted(count, 'task')}."
+def _report(action: Action, count: int) -> str:
+    return f"{_PAST[action]} {counted(count, 'task')}."
 
 
 def _count(wanted: TaskFilter, states: list[State]) -> int | None:

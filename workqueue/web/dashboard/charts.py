@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import count, groupby
 from typing import NamedTuple
 
-from workqueue.views import ActivityMinute
+from workqueue.model.views import ActivityMinute
 
 
 class Span(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Any
 from flask import Blueprint, Response, request, url_for
 
 from workqueue.errors import RedisUnavailable, WorkQueueError
-from workqueue.jsontext import read_json
-from workqueue.task import TaskSpec
+from workqueue.model.jsontext import read_json
+from workqueue.model.task import TaskSpec
 from workqueue.web.dashboard.forms import filled_in
 from workqueue.web.dashboard.frame import bare_page, go_to, page, service, snapshot
 from workqueue.web.replies import status_of

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from workqueue.validation import InputModel
+from workqueue.model.validation import InputModel
 from workqueue.web.routing import Model
 
 

@@ -10,16 +10,16 @@ from flask import Response, current_app, g, make_response, redirect, render_temp
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from workqueue.errors import RedisUnavailable
-from workqueue.task import STATES, State
-from workqueue.text import shorten
-from workqueue.views import QueueStats, WorkerInfo
+from workqueue.model.task import STATES, State
+from workqueue.model.text import shorten
+from workqueue.model.views import QueueStats, WorkerInfo
 from workqueue.web.routing import Service
 
 SERVICE_KEY = "workqueue"
 
 _NOTICE_COOKIE = "workqueue_notice"
 _NOTICE_SECONDS = 30
-_LONGEST_NOTICE = 300
+_MAX_NOTICE = 300
 _OWN_PAGE = re.compile(r"/((ui/|\?)[!-~]*)?")
 
 
@@ -97,7 +97,7 @@ def page_despite_outage(template: str, status: int = 200, **values: Any) -> Resp
 def go_to(url: str, notice: str = "") -> Response:
     response = make_response(redirect(url, 303))
     if notice:
-        text = quote(shorten(notice, _LONGEST_NOTICE))
+        text = quote(shorten(notice, _MAX_NOTICE))
         response.set_cookie(_NOTICE_COOKIE, text, _NOTICE_SECONDS, httponly=True, samesite="Strict")
     return response
 

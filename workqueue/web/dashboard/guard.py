@@ -5,14 +5,14 @@ from werkzeug.exceptions import Forbidden, HTTPException, NotFound, RequestEntit
 from werkzeug.http import HTTP_STATUS_CODES
 
 from workqueue.errors import RedisFull, RedisUnavailable, WorkQueueError
-from workqueue.jsontext import MAX_BYTES
+from workqueue.model.jsontext import MAX_BYTES
 from workqueue.web.access import has_bearer_token, refuse_foreign_host, refuse_other_sites
 from workqueue.web.dashboard import actions, enqueue, login
 from workqueue.web.dashboard.frame import bare_page, page_despite_outage, service
 from workqueue.web.replies import status_of
 
 # A form spells a byte with up to three characters.
-_MOST_FORM_BYTES = 4 * MAX_BYTES
+_MAX_FORM_BYTES = 4 * MAX_BYTES
 _STATIC = "ui.static"
 _HEADERS = {
     "Content-Security-Policy": (
@@ -34,7 +34,7 @@ def protect(dashboard: Blueprint) -> None:
 
 def _admit() -> Response | None:
     settings = service().settings
-    request.max_content_length = request.max_form_memory_size = _MOST_FORM_BYTES
+    request.max_content_length = request.max_form_memory_size = _MAX_FORM_BYTES
     if settings.api_token is None:
         refuse_foreign_host(request.environ)
     refuse_other_sites(request.environ)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from flask import Blueprint, Response, request, url_for
 from pydantic import BeforeValidator, Field
 
-from workqueue.validation import InputModel
+from workqueue.model.validation import InputModel
 from workqueue.web.dashboard.charts import SPANS, make_charts
 from workqueue.web.dashboard.enqueue import known_types
 from workqueue.web.dashboard.forms import read_fields
@@ -14,7 +14,7 @@ from workqueue.web.dashboard.frame import go_to, page, service, snapshot
 pages = Blueprint("overview", __name__)
 
 _GROUPS_ON_OVERVIEW = 3
-_MOST_GROUPS = 500
+_MAX_GROUPS = 500
 
 
 class OverviewQuery(InputModel):
@@ -22,7 +22,7 @@ class OverviewQuery(InputModel):
 
 
 class FailuresQuery(InputModel):
-    limit: int = Field(50, ge=1, le=_MOST_GROUPS)
+    limit: int = Field(50, ge=1, le=_MAX_GROUPS)
 
 
 @pages.get("/")
@@ -51,5 +51,5 @@ def failures() -> Response:
     return page(
         "failures.html",
         failures=service().admin.failure_groups(limit),
-        higher_limit=min(limit * 2, _MOST_GROUPS) if limit < _MOST_GROUPS else None,
+        higher_limit=min(limit * 2, _MAX_GROUPS) if limit < _MAX_GROUPS else None,
     )

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from flask import Blueprint, Response, request
 
-from workqueue.admin import STATES_FOR, TaskFilter, Verb
+from workqueue.admin import STATES_FOR, Action, TaskFilter
 from workqueue.errors import InvalidInput, TaskNotFound
-from workqueue.task import STATES, State
-from workqueue.views import TaskInfo
+from workqueue.model.task import STATES, State
+from workqueue.model.views import TaskInfo
 from workqueue.web.dashboard.forms import as_query, read_fields
 from workqueue.web.dashboard.frame import page, service, snapshot
 from workqueue.web.replies import json_reply
@@ -17,7 +17,7 @@ from workqueue.web.replies import json_reply
 pages = Blueprint("tasks", __name__)
 
 _PAGE = re.compile(r"(\d{1,15})\.([\w-]+)", re.ASCII)
-_MOST_PAGES_BACK = 10
+_MAX_PAGES_BACK = 10
 _NAMED_PARENT = re.compile(r"task ([^ ,]+)")
 
 
@@ -45,13 +45,13 @@ def listing() -> Response:
         wanted=wanted,
         filters=as_query(wanted),
         state=state,
-        verbs=_verbs_for(state),
+        actions=_actions_for(state),
         tasks=found.tasks,
         named=_task_named(wanted.q),
         scanned=scanned,
         searchable=_searchable(wanted),
         trail=trail,
-        next_trail=found.next and [*trail[-_MOST_PAGES_BACK:], str(Place(scanned, found.next))],
+        next_trail=found.next and [*trail[-_MAX_PAGES_BACK:], str(Place(scanned, found.next))],
     )
 
 
@@ -62,7 +62,7 @@ def one(task_id: str) -> Response:
     return page(
         "task.html",
         task=task,
-        verbs=_verbs_for(task.state),
+        actions=_actions_for(task.state),
         awaited=named_parent and named_parent[1],
     )
 
@@ -79,8 +79,8 @@ def _read_place(text: str) -> Place:
     return Place(int(match[1]), match[2])
 
 
-def _verbs_for(state: State | None) -> list[Verb]:
-    return [verb for verb, states in STATES_FOR.items() if state is None or state in states]
+def _actions_for(state: State | None) -> list[Action]:
+    return [action for action, states in STATES_FOR.items() if state is None or state in states]
 
 
 def _task_named(text: str | None) -> TaskInfo | None:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from workqueue.amounts import counted, duration
-from workqueue.text import inert_lines, one_line
+from workqueue.model.amounts import counted, duration
+from workqueue.model.text import inert_lines, one_line
 
 _COMPACT = json.JSONEncoder(ensure_ascii=False)
 _INDENTED = json.JSONEncoder(ensure_ascii=False, indent=2)

@@ -6,14 +6,14 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from workqueue.context import Attempt, Failure
+from workqueue.client.context import Attempt, Failure
 from workqueue.worker.runtime import Runtime
 
 # Tasks are claimed ahead only if they should start within this many seconds.
 _HORIZON = 0.005
-_MOST_AHEAD = 1000
+_MAX_PREFETCH = 1000
 _RAMP = 16
-_MOST_BYTES_AHEAD = 8 * 1024 * 1024
+_MAX_PREFETCH_BYTES = 8 * 1024 * 1024
 _QUICK_SECONDS = 0.001
 
 
@@ -27,7 +27,7 @@ class Pool(ABC):
     def __init__(self, size: int, runtime: Runtime, finished: Callable[[Any], None]) -> None:
         self.size = size
         self.arrived: list[Attempt] = []
-        self.line: SimpleQueue[Attempt] = SimpleQueue()
+        self.ready: SimpleQueue[Attempt] = SimpleQueue()
         self.running: dict[Attempt, Any] = {}
         self.stuck: set[Attempt] = set()
         self.load = 0
@@ -35,7 +35,7 @@ class Pool(ABC):
         self.is_stopping = False
         self._runtime = runtime
         self._finished = finished
-        self._ahead = 0
+        self._prefetch = 0
 
     @property
     def slots(self) -> int:
@@ -49,14 +49,14 @@ class Pool(ABC):
     @property
     def room(self) -> int:
         """How many tasks to claim. Half of the look-ahead is fetched while the other half runs."""
-        if not self._ahead:
+        if not self._prefetch:
             return self.free_slots
-        most = self.slots + self._ahead
-        unfinished = len(self.arrived) + self.line.qsize() + len(self.running)
+        most = self.slots + self._prefetch
+        unfinished = len(self.arrived) + self.ready.qsize() + len(self.running)
         return max(self.free_slots, min(most - unfinished, most // 2))
 
     def dispatch(self) -> None:
-        arrived, self.arrived, put = self.arrived, [], self.line.put
+        arrived, self.arrived, put = self.arrived, [], self.ready.put
         for attempt in arrived:
             put(attempt)
 
@@ -65,23 +65,25 @@ class Pool(ABC):
         attempts, self.arrived = self.arrived, []
         with suppress(Empty):
             while True:
-                attempts.append(self.line.get_nowait())
-        self.forget_pace()
+                attempts.append(self.ready.get_nowait())
+        self.reset_prefetch()
         return attempts
 
-    def note_pace(self, count: int, seconds: float, size: int, last: Attempt) -> None:
+    def tune_prefetch(self, count: int, seconds: float, size: int, last: Attempt) -> None:
         """Set the look-ahead from `count` attempts that just ended, given their totals."""
-        waited = last.started - last.batch.received
+        waited = last.started - last.claim.received
         by_waiting = (
-            self._ahead * _HORIZON / waited if waited > _HORIZON else self._ahead + _RAMP * count
+            self._prefetch * _HORIZON / waited
+            if waited > _HORIZON
+            else self._prefetch + _RAMP * count
         )
         by_duration = self.size * _HORIZON * count / max(seconds, 1e-9)
-        by_size = _MOST_BYTES_AHEAD * count / size
-        self._ahead = int(min(by_waiting, by_duration, by_size, _MOST_AHEAD))
-        self.is_quick = self._ahead > 0 and seconds < _QUICK_SECONDS * count
+        by_size = _MAX_PREFETCH_BYTES * count / size
+        self._prefetch = int(min(by_waiting, by_duration, by_size, _MAX_PREFETCH))
+        self.is_quick = self._prefetch > 0 and seconds < _QUICK_SECONDS * count
 
-    def forget_pace(self) -> None:
-        self._ahead, self.is_quick = 0, False
+    def reset_prefetch(self) -> None:
+        self._prefetch, self.is_quick = 0, False
 
     def begin_stopping(self) -> None:
         self.is_stopping = True

@@ -9,10 +9,10 @@ from contextvars import copy_context
 from multiprocessing.connection import Connection
 from typing import Any
 
-from workqueue.app import WorkQueue
-from workqueue.context import Attempt, Batch
-from workqueue.processes import die_with_parent
-from workqueue.store.fleet import decode_entry
+from workqueue.client.app import WorkQueue
+from workqueue.client.context import Attempt, Claim
+from workqueue.store import decode_entry
+from workqueue.worker.parent_death import die_with_parent
 from workqueue.worker.runtime import Runtime
 
 
@@ -52,7 +52,7 @@ def serve_parent(load_app: Callable[[], WorkQueue], pipe: Connection, stopping: 
         while True:
             entry = decode_entry(pipe.recv_bytes())
             handler = app.registry.handlers.get(entry.type, runtime.fallback)
-            attempt = parent.current = Attempt(entry, handler, Batch(parent))
+            attempt = parent.current = Attempt(entry, handler, Claim(parent))
             copy_context().run(runtime.run, attempt)
             parent.current = None
             if attempt.failure:

@@ -11,10 +11,10 @@ from queue import Empty
 from time import monotonic
 from typing import Any
 
-from workqueue.context import running_attempt
+from workqueue.client.context import running_attempt
 from workqueue.worker.pools.base import Pool
 
-_LONGEST_TURN = 0.005
+_MAX_TURN = 0.005
 _CLEAN_UP_SECONDS = 1.0
 
 
@@ -45,7 +45,7 @@ class CoroutinePool(Pool):
 
     def _add_runners(self, count: int) -> None:
         """Doubles while tasks stay in line, since one runner may get through them all."""
-        count = min(count, self.line.qsize(), self.size - len(self._runners))
+        count = min(count, self.ready.qsize(), self.size - len(self._runners))
         for _ in range(count):
             self._runners.add(self._loop.create_task(self._run_attempts(), context=Context()))
         if count > 0:
@@ -54,12 +54,12 @@ class CoroutinePool(Pool):
     async def _run_attempts(self) -> None:
         runner = asyncio.current_task()
         assert runner is not None
-        take, running, run = self.line.get_nowait, self.running, self._runtime.run_async
-        turn_ends = monotonic() + _LONGEST_TURN
+        take, running, run = self.ready.get_nowait, self.running, self._runtime.run_async
+        turn_ends = monotonic() + _MAX_TURN
         try:
             while (started := monotonic()) < turn_ends:
                 attempt = take()
-                if started < attempt.batch.start_by and not attempt.canceled:
+                if started < attempt.claim.start_by and not attempt.canceled:
                     attempt.started = started
                     running[attempt] = runner
                     running_attempt.set(attempt)

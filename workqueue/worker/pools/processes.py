@@ -12,8 +12,8 @@ from typing import Any
 
 import msgspec
 
-from workqueue.app import WorkQueue
-from workqueue.context import Attempt, Failure
+from workqueue.client.app import WorkQueue
+from workqueue.client.context import Attempt, Failure
 from workqueue.worker.failures import log_failure
 from workqueue.worker.pools.child import serve_parent
 from workqueue.worker.pools.threads import ThreadPool
@@ -50,7 +50,7 @@ class _Child:
         self._is_busy = True
         self.pipe.send_bytes(msgspec.json.encode(attempt.entry))
         while isinstance(answer := self.receive(), str):
-            attempt.batch.host.report_progress(attempt, answer)
+            attempt.claim.host.report_progress(attempt, answer)
         self._is_busy = False
         attempt.result, failure = answer
         attempt.failure = attempt.failure or failure
@@ -62,17 +62,17 @@ class _Child:
                 os.killpg(self.process.pid, signal.SIGKILL)
         self.process.kill()
 
-    def end(self, patience: float = 0) -> str:
+    def end(self, timeout: float = 0) -> str:
         """Returns how it ended."""
         self.pipe.close()
-        self.process.join(patience)
+        self.process.join(timeout)
         self.kill()
         self.process.join()
         code = self.process.exitcode or 0
         return f"exit code {code}" if code >= 0 else f"signal {_SIGNAL_NAMES.get(-code, -code)}"
 
 
-class _Minder:
+class _ChildSupervisor:
     """Keeps one child alive for one thread."""
 
     def __init__(self, load_app: AppLoader, stopping: Any) -> None:
@@ -125,13 +125,13 @@ class ProcessPool(ThreadPool):
         super().__init__(size, runtime, finished)
         self._load_app = load_app
         self._stopping_flag = _spawn.RawValue("b", False)
-        self._ready: set[_Minder] = set()
-        self._threads: dict[_Minder, threading.Thread] = {}
+        self._live: set[_ChildSupervisor] = set()
+        self._threads: dict[_ChildSupervisor, threading.Thread] = {}
         self._closed = threading.Event()
 
     @property
     def slots(self) -> int:
-        return len(self._ready)
+        return len(self._live)
 
     def begin_stopping(self) -> None:
         super().begin_stopping()
@@ -140,41 +140,43 @@ class ProcessPool(ThreadPool):
     def close(self) -> None:
         self._closed.set()
         super().close()
-        for minder, thread in list(self._threads.items()):
-            thread.join(_STOP_HOOK_SECONDS + 1 if minder in self._ready else 0)
-            minder.dismiss()
+        for supervisor, thread in list(self._threads.items()):
+            thread.join(_STOP_HOOK_SECONDS + 1 if supervisor in self._live else 0)
+            supervisor.dismiss()
 
     def _interrupt(self, runner: Any) -> None:
-        self._ready.discard(runner)
+        self._live.discard(runner)
         runner.dismiss()
         super()._interrupt(runner)
 
     def _serve(self) -> None:
-        minder = _Minder(self._load_app, self._stopping_flag)
-        self._threads[minder] = threading.current_thread()
+        supervisor = _ChildSupervisor(self._load_app, self._stopping_flag)
+        self._threads[supervisor] = threading.current_thread()
         try:
-            self._run_attempts(lambda: self._take_when_ready(minder), minder.run, runner=minder)
+            self._run_attempts(
+                lambda: self._take_when_ready(supervisor), supervisor.run, runner=supervisor
+            )
         finally:
-            if minder.child:
-                minder.child.end(0 if minder.is_dismissed else _STOP_HOOK_SECONDS)
-            self._ready.discard(minder)
-            del self._threads[minder]
+            if supervisor.child:
+                supervisor.child.end(0 if supervisor.is_dismissed else _STOP_HOOK_SECONDS)
+            self._live.discard(supervisor)
+            del self._threads[supervisor]
 
-    def _take_when_ready(self, minder: _Minder) -> Attempt | None:
+    def _take_when_ready(self, supervisor: _ChildSupervisor) -> Attempt | None:
         """A child's start-up is not charged to any task's time-out."""
         while True:
-            if minder.child:
-                attempt = self.line.get()
-                if not attempt or minder.has_live_child():
+            if supervisor.child:
+                attempt = self.ready.get()
+                if not attempt or supervisor.has_live_child():
                     return attempt
                 # The child died while idle. Not having started, the task is given back.
-                self._ready.discard(minder)
+                self._live.discard(supervisor)
                 self._finished(attempt)
-            self._ready.discard(minder)
+            self._live.discard(supervisor)
             if self.is_stopping:
                 return None
-            if minder.wait_for_child():
-                self._ready.add(minder)
+            if supervisor.wait_for_child():
+                self._live.add(supervisor)
                 self._finished(None)
             else:
                 self._closed.wait(_RESTART_PAUSE)

@@ -7,7 +7,7 @@ from contextvars import copy_context
 from time import monotonic
 from typing import Any, cast
 
-from workqueue.context import Attempt
+from workqueue.client.context import Attempt
 from workqueue.worker.pools.base import Pool
 
 _NO_MORE = cast(Attempt, None)
@@ -21,7 +21,7 @@ class ThreadPool(Pool):
 
     def close(self) -> None:
         for _ in range(self.size):
-            self.line.put(_NO_MORE)
+            self.ready.put(_NO_MORE)
 
     def _interrupt(self, runner: Any) -> None:
         if not self.is_stopping:
@@ -31,7 +31,7 @@ class ThreadPool(Pool):
         threading.Thread(target=self._serve, name=f"runner-{next(_numbers)}", daemon=True).start()
 
     def _serve(self) -> None:
-        self._run_attempts(self.line.get, self._runtime.run, runner=True)
+        self._run_attempts(self.ready.get, self._runtime.run, runner=True)
 
     def _run_attempts(
         self, take: Callable[[], Attempt | None], run: Callable[[Attempt], None], runner: Any
@@ -39,7 +39,7 @@ class ThreadPool(Pool):
         running, finished = self.running, self._finished
         while attempt := take():
             started = monotonic()
-            if started < attempt.batch.start_by and not attempt.canceled:
+            if started < attempt.claim.start_by and not attempt.canceled:
                 attempt.started = started
                 running[attempt] = runner
                 # Its own context, so that what one task sets does not reach the next.

@@ -1,0 +1,1 @@
+"""What an application uses: WorkQueue, task functions, handles and current_task()."""

@@ -1,0 +1,273 @@
+"""WorkQueue: where an application registers its handlers and enqueues its tasks."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
+
+from workqueue.admin import Admin
+from workqueue.client.arguments import Arguments
+from workqueue.client.function import Options, TaskFunction, with_parent_ids
+from workqueue.client.handle import TaskHandle
+from workqueue.client.registry import (
+    Handler,
+    Hook,
+    ProcessTask,
+    Registry,
+    call_with_arguments,
+    fallback_handler,
+)
+from workqueue.client.tracing import current_traceparent
+from workqueue.errors import InvalidInput, SetupError
+from workqueue.model.jsontext import write_json
+from workqueue.model.limit import LimitSpec
+from workqueue.model.schedule import ScheduleSpec
+from workqueue.model.task import TaskOptions, TaskSpec
+from workqueue.settings import Settings, load_settings
+from workqueue.store import Connect, NewTask, Store, draft_task
+
+P = ParamSpec("P")
+R = TypeVar("R")
+AnyHook = TypeVar("AnyHook", bound=Hook)
+AnyProcessTask = TypeVar("AnyProcessTask", bound=ProcessTask)
+
+# Together these ride out an outage of a quarter of an hour.
+DEFAULT_RETRIES = 10
+DEFAULT_BACKOFF = 1.0
+
+_LIMIT_FIELDS = ("rate_limit", "max_running", "key")
+_OPTION_FIELDS = ("retries", "queue", "backoff", "timeout")
+
+
+class Registration(TypedDict, total=False):
+    name: str
+    retries: int
+    queue: str
+    backoff: float | timedelta
+    timeout: float | timedelta | None
+    process: bool
+    rate_limit: str
+    max_running: int
+    key: str
+    limit: str
+
+
+class TaskDecorator(Protocol):
+    @overload
+    def __call__(
+        self, function: Callable[P, Coroutine[Any, Any, R]], /
+    ) -> TaskFunction[P, R, Coroutine[Any, Any, R]]: ...
+    @overload
+    def __call__(self, function: Callable[P, R], /) -> TaskFunction[P, R, R]: ...
+
+
+def _name_of(function: Hook) -> str:
+    return getattr(function, "__name__", repr(function))
+
+
+def _taking(hook: Hook, *parameters: str) -> Hook:
+    """Refuse a hook now, rather than when it is first needed."""
+    try:
+        inspect.signature(hook, follow_wrapped=False).bind(*parameters)
+    except TypeError:
+        raise SetupError(f"the hook {_name_of(hook)} must take ({', '.join(parameters)})") from None
+    except ValueError:
+        pass  # Some built-in functions have no signature.
+    return hook
+
+
+class WorkQueue:
+    """Settings come from the environment, or as arguments. They are read on first use."""
+
+    def __init__(
+        self, redis_url: str | None = None, *, config: str | Path | None = None, **settings: Any
+    ) -> None:
+        self.registry = Registry()
+        self._config: Path | None = None
+        self._overrides: dict[str, Any] = {}
+        self._connect: Connect | None = None
+        self.configure(config=config, redis_url=redis_url, **settings)
+
+    def configure(self, *, config: str | Path | None = None, **settings: Any) -> None:
+        """Override settings. Those given as None stay as they are."""
+        try:
+            self._overrides |= Settings.tidy_names(settings)
+        except ValueError as error:
+            raise SetupError(f"bad setting: {error}") from None
+        self._config = Path(config) if config else self._config
+        self.close()
+
+    def connect_with(self, connect: Connect | None) -> None:
+        """Use connections from `connect`, not REDIS_URL. This is how the test fixture works."""
+        self._connect = connect
+        self.close()
+
+    def close(self) -> None:
+        """Close the connections. Later calls read the settings again and reconnect."""
+        if "store" in vars(self):
+            self.store.close()
+        for name in ("settings", "store", "admin"):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return load_settings(self._config, **self._overrides)
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.settings, self._connect)
+
+    @cached_property
+    def admin(self) -> Admin:
+        return Admin(self.store, self.settings)
+
+    @overload
+    def task(
+        self, function: Callable[P, Coroutine[Any, Any, R]], /
+    ) -> TaskFunction[P, R, Coroutine[Any, Any, R]]: ...
+    @overload
+    def task(self, function: Callable[P, R], /) -> TaskFunction[P, R, R]: ...
+    @overload
+    def task(self, /, **registration: Unpack[Registration]) -> TaskDecorator: ...
+    def task(self, function: Hook | None = None, /, **registration: Unpack[Registration]) -> Any:
+        """Register a function as the handler for the task type of its name."""
+        if function is None:
+            return lambda function: self._register(function, registration)
+        return self._register(function, registration)
+
+    def cron(
+        self,
+        expression: str | None = None,
+        /,
+        *,
+        every: float | timedelta | None = None,
+        tz: str = "UTC",
+        overlap: bool = False,
+        payload: Mapping[str, Any] | None = None,
+        **registration: Unpack[Registration],
+    ) -> TaskDecorator:
+        """Register a function as a task, and enqueue it on a schedule."""
+        if callable(expression):
+            raise SetupError('cron needs a time, as in cron("0 9 * * *") or cron(every=30)')
+
+        def declare(function: Any) -> Any:
+            task = function
+            if not isinstance(function, TaskFunction):
+                task = self._register(function, registration)
+            elif registration:
+                raise SetupError(f"task {task.name} is registered; give its options in one place")
+            options = self.registry.handlers[task.name].options
+            enqueued = {"type": task.name, "payload": payload, "queue": options.queue}
+            timing = {"cron": expression, "every": every, "tz": tz, "overlap": overlap}
+            try:
+                schedule = ScheduleSpec.parse({**timing, "task": enqueued})
+            except InvalidInput as error:
+                raise SetupError(f"schedule {task.name}: {error}") from None
+            self.registry.add_schedule(schedule)
+            return task
+
+        return declare
+
+    def fallback(self, process_task: AnyProcessTask) -> AnyProcessTask:
+        """Register `process_task(task_type, payload)` for every type that has no handler."""
+        self.registry.fallback = fallback_handler(process_task)
+        return process_task
+
+    def on_start(self, hook: AnyHook) -> AnyHook:
+        """Call `hook()` in each worker and child process before its first task."""
+        self.registry.on_start.append(_taking(hook))
+        return hook
+
+    def on_stop(self, hook: AnyHook) -> AnyHook:
+        """Call `hook()` in each worker and child process that stops in good order."""
+        self.registry.on_stop.append(_taking(hook))
+        return hook
+
+    def on_failure(self, hook: AnyHook) -> AnyHook:
+        """Call `hook(task, error)` when a task fails for good."""
+        self.registry.on_failure.append(_taking(hook, "task", "error"))
+        return hook
+
+    def middleware(self, around: AnyHook) -> AnyHook:
+        """Wrap every attempt in `around(task)`, a generator that yields once."""
+        if not (inspect.isgeneratorfunction(around) or inspect.isasyncgenfunction(around)):
+            raise SetupError(
+                f"middleware {_name_of(around)} must be a plain generator, "
+                "which yields to let the task run"
+            )
+        self.registry.middleware.append(_taking(around, "task"))
+        return around
+
+    def enqueue(
+        self, task_type: str, payload: Mapping[str, Any] | None = None, **options: Unpack[Options]
+    ) -> TaskHandle[Any]:
+        spec = TaskSpec.parse({**with_parent_ids(options), "type": task_type, "payload": payload})
+        enqueued = self.store.tasks.enqueue_one(self.draft(spec, current_traceparent()))
+        return self.handle(enqueued.ids[0])
+
+    def enqueue_many(self, tasks: Iterable[Mapping[str, Any]]) -> list[TaskHandle[Any]]:
+        """Each mapping has a task's fields. All are checked before any is queued."""
+        trace = current_traceparent()
+        drafts: list[NewTask] = []
+        for fields in tasks:
+            try:
+                given = with_parent_ids(fields) if isinstance(fields, Mapping) else fields
+                drafts.append(self.draft(TaskSpec.parse(given), trace))
+            except InvalidInput as error:
+                raise error.at(len(drafts)) from None
+        return [
+            self.handle(task_id) for task_id in self.store.tasks.enqueue(drafts, atomic=False).ids
+        ]
+
+    async def aenqueue(
+        self, task_type: str, payload: Mapping[str, Any] | None = None, **options: Unpack[Options]
+    ) -> TaskHandle[Any]:
+        return await asyncio.to_thread(self.enqueue, task_type, payload, **options)
+
+    async def aenqueue_many(self, tasks: Iterable[Mapping[str, Any]]) -> list[TaskHandle[Any]]:
+        return await asyncio.to_thread(self.enqueue_many, tasks)
+
+    def handle(self, task_id: str) -> TaskHandle[Any]:
+        """A handle for a task whose id is known."""
+        return TaskHandle(self.admin, task_id)
+
+    def draft(self, spec: TaskSpec, trace: str | None = None) -> NewTask:
+        """Ready a task for the store, checking its payload if its handler is known."""
+        handler = self.registry.handlers.get(spec.type)
+        if handler is None or handler.arguments is None:
+            return draft_task(spec.type, write_json(spec.payload, "payload"), spec, None, trace)
+        payload = handler.arguments.checked_payload(spec.payload)
+        return draft_task(spec.type, payload, spec, handler.options, trace)
+
+    def _register(self, function: Hook, registration: Registration) -> TaskFunction[..., Any, Any]:
+        if not callable(function):
+            raise SetupError(f"task options go by name, as in task(name={function!r})")
+        if not inspect.isroutine(inspect.unwrap(function)):
+            raise SetupError(f"a task must be a function or a method, not {function!r}")
+        name = registration.get("name") or function.__name__
+        given: dict[str, Any] = {"retries": DEFAULT_RETRIES, "backoff": DEFAULT_BACKOFF}
+        given.update(registration)
+        if unknown := given.keys() - Registration.__annotations__.keys():
+            raise SetupError(f"task {name}: there is no option {min(unknown)}")
+        limit = {field: given[field] for field in _LIMIT_FIELDS if field in given}
+        arguments = Arguments(name, function)
+        if "key" in limit and not arguments.has(limit["key"]):
+            raise SetupError(f"task {name}: key={limit['key']!r} is not one of its arguments")
+        is_async = inspect.iscoroutinefunction(function)
+        try:
+            TaskSpec.parse({"type": name})
+            handler = Handler(
+                call=call_with_arguments(function, arguments),
+                pool="process" if given.get("process") else "async" if is_async else "thread",
+                options=TaskOptions.parse({field: given.get(field) for field in _OPTION_FIELDS}),
+                arguments=arguments,
+                limit=LimitSpec.parse(limit) if limit else None,
+                limit_name=given.get("limit"),
+            )
+        except InvalidInput as error:
+            raise SetupError(f"task {name}: {error}") from None
+        self.registry.add(name, handler)
+        return TaskFunction(self, name, arguments, function)

@@ -1,0 +1,140 @@
+"""What WorkQueue tells about tasks, queues, workers, schedules and limits."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from workqueue.model.task import State
+
+
+class View(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class AttemptInfo(View):
+    number: int
+    worker: str
+    started_at: datetime
+    ended_at: datetime | None = None
+    error: str | None = None
+    traceback: str | None = None
+
+
+class Progress(View):
+    fraction: float
+    message: str | None = None
+
+
+class TaskInfo(View):
+    id: str
+    type: str
+    queue: str
+    state: State
+    payload: dict[str, Any]
+    metadata: dict[str, Any]
+    retries: int = Field(description="Retries left.")
+    backoff: float | None
+    timeout: float | None
+    unique: str | None
+    depends_on: list[str]
+    dependents: list[str] = Field(description="Up to 100 tasks that still wait for this one.")
+    created_at: datetime
+    run_at: datetime | None = Field(description="When a delayed task or retry is due.")
+    started_at: datetime | None
+    ended_at: datetime | None
+    waiting_for: str | None = Field(description="Why the task has not started.")
+    cancel_requested: bool
+    attempts: list[AttemptInfo] = Field(description="The latest few, oldest first.")
+    progress: Progress | None
+    result: Any
+    error: str | None
+
+
+class TaskPage(View):
+    tasks: list[TaskInfo]
+    next: str | None = Field(description="The cursor for the next page; null at the end.")
+    scanned: int = Field(description="How many tasks this page looked at.")
+
+
+class QueueStats(View):
+    name: str
+    scheduled: int
+    blocked: int
+    pending: int
+    active: int
+    retry: int
+    completed: int
+    failed: int
+    canceled: int
+    paused: bool
+    oldest_age: float | None = Field(description="Seconds that the oldest pending task has waited.")
+    total_done: int = Field(description="Tasks ever completed, kept or not.")
+    total_failed: int = Field(description="Tasks that ever failed for good, kept or not.")
+
+
+class RunningTask(View):
+    id: str
+    type: str
+    queue: str
+    started_at: datetime
+
+
+class WorkerInfo(View):
+    id: str
+    host: str
+    pid: int
+    queues: dict[str, int] = Field(description="Each queue's weight.")
+    types: list[str] = Field(description="The types that it registers.")
+    fallback: bool = Field(description="Whether it has a process_task for all other types.")
+    concurrency: dict[str, int] = Field(description="The size of each of its pools.")
+    started_at: datetime
+    seen_at: datetime
+    stopping: bool
+    running: list[RunningTask]
+
+
+class FailureGroup(View):
+    id: str
+    type: str
+    error: str = Field(description="The latest task's error.")
+    count: int
+    first_seen: datetime
+    last_seen: datetime
+    latest_id: str
+
+
+class FailureGroups(View):
+    groups: list[FailureGroup] = Field(description="The largest first.")
+    total: int
+
+
+class ActivityMinute(View):
+    at: datetime
+    completed: int
+    failed: int
+    depth: int | None = Field(description="The most tasks seen pending; null if nobody looked.")
+
+
+class ScheduleInfo(View):
+    name: str
+    source: Literal["api", "code"]
+    cron: str | None
+    every: float | None
+    tz: str
+    overlap: bool
+    task: dict[str, Any]
+    next_run: datetime
+    last_run: datetime | None
+    last_task_id: str | None
+    skips: int
+    last_skip: datetime | None
+
+
+class LimitInfo(View):
+    name: str
+    source: Literal["api", "code"]
+    types: list[str] = Field(description="The types that share it.")
+    rate_limit: str | None = None
+    max_running: int | None = None
+    key: str | None = None

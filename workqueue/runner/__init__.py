@@ -1,0 +1,1 @@
+"""Processes: loading a target, signals, the supervisor, reloading and the local Redis."""

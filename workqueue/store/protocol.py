@@ -1,0 +1,222 @@
+"""What passes between Python and the scripts. Times are Redis's, in epoch milliseconds."""
+
+from functools import lru_cache
+from typing import Any, Literal
+from urllib.parse import quote, unquote
+
+from msgspec import Raw, Struct
+
+from workqueue.model.task import State
+
+Pool = Literal["thread", "async", "process"]
+ANY_TYPE = "*"
+_EMPTY_TYPE = "%"
+
+# Counts of the workers that have died under one task.
+SUSPECT_CRASHES = 2
+LAST_CHANCE = 4
+
+
+@lru_cache(maxsize=1024)
+def encode_type(task_type: str) -> str:
+    """A type as records and keys hold it: one word that cannot be mistaken for anything else."""
+    return quote(task_type, safe="", errors="replace") or _EMPTY_TYPE
+
+
+def decode_type(token: str) -> str:
+    return "" if token == _EMPTY_TYPE else unquote(token)
+
+
+class Message(Struct, omit_defaults=True, gc=False):
+    pass
+
+
+class Body(Message, kw_only=True):
+    """The part of a task that never changes."""
+
+    type: str
+    invalid: str | None = None
+    backoff: float | None = None
+    timeout: float | None = None
+    unique: str | None = None
+    trace: str | None = None
+    metadata: Raw = Raw()
+    payload: Raw
+
+
+class Entry(Body, kw_only=True):
+    """A task as its list holds it, and as a worker gets it."""
+
+    id: str
+    stamp: int
+    retries: int
+    inherit: bool = False
+    attempts: int = 0
+    retried: int = 0
+    crashes: int = 0
+    parents: int = 0
+    parent_results: list[Raw] | None = None
+
+
+class Draft(Message):
+    id: str
+    queue: str
+    type: str
+    retries: str | None = None
+    delay: int | None = None
+    run_at: int | None = None
+    unique: str | None = None
+    fingerprint: str | None = None
+    depends_on: list[str] | None = None
+
+
+NewTask = tuple[Draft, bytes]
+
+
+class Refusal(Message):
+    cause: Literal["conflict", "unknown_parent", "too_many_queues"]
+    index: int
+    parent: str = ""
+
+
+class TaskRecord(Message):
+    id: str
+    state: State
+    queue: str
+    created: int
+    worker: str = ""
+    retries: int = 0
+    attempts: int = 0
+    started: int | None = None
+    ended: int | None = None
+    due: int | None = None
+    cancel: bool = False
+    reason: str | None = None
+    lane: str | None = None
+    waits: int = 0
+    is_served: bool = False
+    is_paused: bool = False
+    parents: list[str] = []
+    failed_parent: str | None = None
+    dependents: list[str] = []
+
+
+class Completion(Message):
+    """The tasks of one claim that have completed. `size` is their bytes in all."""
+
+    token: str
+    ids: list[str]
+    size: int
+    results: dict[str, str] | None = None
+
+
+class Report(Message):
+    id: str
+    token: str
+    verdict: Literal["retry", "fail", "release", "progress"]
+    error: str | None = None
+    traceback: str | None = None
+    group: str | None = None
+    retries_left: int | None = None
+    delay: int | None = None
+    progress: str | None = None
+    has_started: bool = False
+
+
+class QueueShare(Message, rename={"virtual_time": "pass"}):
+    """A queue's weight, and how much of its share this worker has had."""
+
+    name: str
+    weight: int
+    virtual_time: float = 0
+    turn: int = 0
+
+
+class Limit(Message):
+    name: str
+    rate_limit: str | None = None
+    starts: int | None = None
+    window: int | None = None
+    max_running: int | None = None
+    key: str | None = None
+
+
+class Capacity(Message, kw_only=True):
+    room: dict[Pool, int]
+    takes_suspect: bool = False
+
+
+class FetchRequest(Capacity, kw_only=True):
+    token: str
+    queues: list[QueueShare]
+    fallback_pool: Pool
+    start_within: int
+    suspect_crashes: int
+    pools: dict[str, Pool] = {}
+    limits: dict[str, Limit] = {}
+    has_fallback: bool = False
+    strict: bool = False
+
+
+class FetchReply(Message):
+    now: int
+    registered: bool
+    has_chores: bool
+    unfilled: Capacity | None = None
+    queues: list[QueueShare] = []
+    due: int | None = None
+    bare: str | None = None
+    rated: list[int] = []
+
+
+class Profile(Struct):
+    """What a worker tells the fleet about itself. Types are tokens."""
+
+    host: str
+    pid: int
+    started: int
+    lease: int
+    queues: list[str]
+    weights: list[int]
+    types: list[str]
+    concurrency: dict[str, int]
+    limits: dict[str, Limit]
+    schedules: list[str]
+    retries: dict[str, int] = {}
+
+
+class Held(Message):
+    id: str
+    token: str
+    cancel: bool = False
+
+
+class Recovered(Message):
+    worker: str
+    tasks: int
+
+
+class HeartbeatReply(Message):
+    now: int
+    joined: bool
+    has_chores: bool
+    lacks_schedules: bool
+    held: list[Held] = []
+    recovered: Recovered | None = None
+    next_tick: int | None = None
+
+
+class StoredSchedule(Message):
+    name: str
+    source: Literal["api", "code"]
+    definition: str
+    next: int
+    last_id: str | None = None
+    last_run: int | None = None
+    skips: int = 0
+    last_skip: int | None = None
+
+
+def without_none(**fields: Any) -> dict[str, Any]:
+    """A script's input. Lua would take a null for true."""
+    return {name: value for name, value in fields.items() if value is not None}

@@ -1,0 +1,1 @@
+"""Talking to Redis: URLs, connections, failover and loading scripts."""

@@ -1,0 +1,80 @@
+"""Being woken when a task ends, with one subscription for all of a process's waiters."""
+
+import secrets
+import threading
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from typing import NamedTuple
+
+from msgspec.json import decode
+
+from workqueue.errors import WorkQueueError
+from workqueue.model.task import ENDED_STATES
+from workqueue.store.inbox import Inbox
+from workqueue.store.redis.client import Client
+
+_FINAL_WORDS = (*ENDED_STATES, "deleted")
+
+
+class News(NamedTuple):
+    """`word` is an ended state, `deleted` or `progress`; `result` is a completed task's JSON."""
+
+    word: str
+    result: bytes
+
+
+class Watcher:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._lock = threading.Lock()
+        self._waiters: dict[str, dict[Future[News], bool]] = {}
+        self._inbox: Inbox | None = None
+        self._name = secrets.token_hex(8)
+
+    def watch(self, task_id: str, future: Future[News], *, progress: bool = False) -> None:
+        """Resolves `future` at the task's end, or its next progress too. Cancel it to stop."""
+        with self._lock:
+            if self._inbox is None:
+                self._inbox = Inbox(self._client, self._name, self._deliver, self._look_at_all)
+            self._waiters.setdefault(task_id, {})[future] = progress
+        future.add_done_callback(lambda _: self._forget(task_id, future))
+        try:
+            self._look(task_id)
+        except BaseException:
+            future.cancel()
+            raise
+
+    def close(self) -> None:
+        with self._lock:
+            if self._inbox:
+                self._inbox.close()
+            abandoned, self._waiters, self._inbox = self._waiters, {}, None
+        for task_id, futures in abandoned.items():
+            for future in futures:
+                with suppress(InvalidStateError):
+                    future.set_exception(
+                        WorkQueueError(f"the WorkQueue was closed during the wait for {task_id}")
+                    )
+
+    def _look(self, task_id: str) -> None:
+        fields, blobs = self._client.run("watch", {"id": task_id, "watcher": self._name})
+        self._deliver(task_id, decode(fields)["state"], blobs[0] if blobs else b"null")
+
+    def _look_at_all(self) -> None:
+        for task_id in list(self._waiters):
+            self._look(task_id)
+
+    def _deliver(self, task_id: str, word: str, result: bytes) -> None:
+        with self._lock:
+            waiters = list(self._waiters.get(task_id, {}).items())
+        for future, wants_progress in waiters:
+            if word in _FINAL_WORDS or (word == "progress" and wants_progress):
+                with suppress(InvalidStateError):
+                    future.set_result(News(word, result))
+
+    def _forget(self, task_id: str, future: Future[News]) -> None:
+        with self._lock:
+            waiters = self._waiters.get(task_id, {})
+            waiters.pop(future, None)
+            if not waiters:
+                self._waiters.pop(task_id, None)

@@ -1,0 +1,214 @@
+"""The attempts that a worker holds, from their claim until they end."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from time import monotonic
+
+from msgspec import DecodeError
+from msgspec.structs import replace
+
+from workqueue.client.app import WorkQueue
+from workqueue.client.context import Attempt, Claim, Failure
+from workqueue.store import Pool as PoolName
+from workqueue.store import decode_entry
+from workqueue.worker.acks import Acks
+from workqueue.worker.failures import log_failure, reason_not_to_run
+from workqueue.worker.pools.base import Pool
+from workqueue.worker.pools.coroutines import CoroutinePool
+from workqueue.worker.pools.processes import AppLoader, ProcessPool
+from workqueue.worker.pools.threads import ThreadPool
+from workqueue.worker.runtime import Runtime
+from workqueue.worker.start_window import StartWindow
+from workqueue.worker.suspects import Suspects
+
+logger = logging.getLogger("workqueue")
+
+NEVER = float("inf")
+# A claimed task that has not started after this long is given back for others to take.
+_MAX_READY_SECONDS = 0.05
+
+
+class Dispatcher:
+    """It belongs to the worker's loop, to which the pools send attempts through `finished`."""
+
+    def __init__(
+        self,
+        app: WorkQueue,
+        runtime: Runtime,
+        acks: Acks,
+        finished: Callable[[Attempt | None], None],
+        load_app: AppLoader | None,
+    ) -> None:
+        self._handlers = app.registry.handlers
+        self.fallback = runtime.fallback
+        self._acks = acks
+        settings = app.settings
+        needed = {handler.pool for handler in (*self._handlers.values(), self.fallback)}
+        self._has_children = load_app is not None
+        self.pools: dict[PoolName, Pool] = {}
+        if "thread" in map(self.pool_name, needed):
+            self.pools["thread"] = ThreadPool(settings.concurrency, runtime, finished)
+        if "async" in needed:
+            self.pools["async"] = CoroutinePool(settings.async_concurrency, runtime, finished)
+        if "process" in needed and load_app:
+            size = settings.child_processes
+            self.pools["process"] = ProcessPool(size, runtime, finished, load_app)
+        self._pool_for = {name: self.pools[self.pool_name(name)] for name in needed}
+
+        self.held: set[Attempt] = set()
+        self.suspects = Suspects(self.held)
+        self._last_of_each_fetch: list[Attempt] = []
+        self.next_deadline = NEVER
+        self.start_window = StartWindow()
+
+    def pool_name(self, wanted: PoolName) -> PoolName:
+        """With no way to load the application again, child processes' tasks run on threads."""
+        return "thread" if wanted == "process" and not self._has_children else wanted
+
+    @property
+    def is_quick(self) -> bool:
+        return all(pool.is_quick for pool in self.pools.values() if pool.load)
+
+    @property
+    def stuck_count(self) -> int:
+        return sum(len(pool.stuck) for pool in self.pools.values())
+
+    def accept(self, entries: list[bytes], batches: Iterable[Claim]) -> None:
+        """They count as held from now, and start at the next dispatch()."""
+        handlers, fallback = self._handlers, self.fallback
+        for raw_entry, batch in zip(entries, batches, strict=True):
+            try:
+                entry = decode_entry(raw_entry)
+            except (DecodeError, UnicodeDecodeError) as error:
+                # The next heartbeat gives it back, which writes the entry afresh from its record.
+                logger.warning("A list entry was altered and is being restored: %s", error)
+                continue
+            handler = handlers.get(entry.type, fallback)
+            attempt = Attempt(entry, handler, batch, len(raw_entry))
+            self.held.add(attempt)
+            if (entry.crashes or entry.invalid) and not self._may_run(attempt):
+                continue
+            self._admit(attempt)
+        if self.suspects.waiting_to_be_alone:
+            self._give_back_unstarted()
+
+    def _admit(self, attempt: Attempt) -> None:
+        if attempt.entry.timeout or attempt.handler.options.timeout:
+            soonest = attempt.claim.received + (attempt.timeout or 0)
+            self.next_deadline = min(self.next_deadline, soonest)
+        pool = self._pool_for[attempt.handler.pool]
+        pool.load += 1
+        pool.arrived.append(attempt)
+
+    def _may_run(self, attempt: Attempt) -> bool:
+        attempt.failure = reason_not_to_run(attempt)
+        if attempt.failure:
+            log_failure(attempt, attempt.failure)
+            self._acks.record([attempt])
+            return False
+        self.suspects.note(attempt)
+        return attempt is not self.suspects.waiting_to_be_alone
+
+    def _release_isolated(self) -> None:
+        if attempt := self.suspects.take_waiting():
+            self._acks.release(attempt)
+
+    def dispatch(self) -> None:
+        if len(self.held) == 1 and (isolated := self.suspects.take_waiting()):
+            # Its time in line starts now. If its claim has grown old, the pool gives it back.
+            isolated.claim = replace(isolated.claim, received=monotonic())
+            self._admit(isolated)
+        for pool in self.pools.values():
+            if pool.arrived:
+                last = pool.arrived[-1]
+                self._last_of_each_fetch.append(last)
+                self.next_deadline = min(
+                    self.next_deadline, last.claim.received + _MAX_READY_SECONDS
+                )
+                pool.dispatch()
+
+    def collect(self, attempts: list[Attempt]) -> None:
+        """Takes what the pools have finished with, started or not."""
+        ran = [attempt for attempt in attempts if attempt.started]
+        if len(ran) < len(attempts):
+            late = [attempt for attempt in attempts if not attempt.started]
+            self.start_window.note_miss(max(attempt.claim.promised_ms for attempt in late))
+            self._give_back(late)
+        for pool, ended in self._by_pool(ran):
+            pool.load -= len(ended)
+            seconds = sum([attempt.ended - attempt.started for attempt in ended])
+            size = sum([attempt.size for attempt in ended])
+            pool.tune_prefetch(len(ended), seconds, size, ended[-1])
+        if ran:
+            self._acks.record(ran)
+
+    def enforce_deadlines(self, now: float) -> None:
+        self.next_deadline = NEVER
+        waiting = [
+            last for last in self._last_of_each_fetch if not last.started and last in self.held
+        ]
+        self._last_of_each_fetch = []
+        for last in waiting:
+            give_back_at = last.claim.received + _MAX_READY_SECONDS
+            if give_back_at <= now:
+                self._give_back(self._pool_for[last.handler.pool].take_back())
+            else:
+                self._last_of_each_fetch.append(last)
+                self.next_deadline = min(self.next_deadline, give_back_at)
+        for attempt in list(self.held):
+            if attempt.ended or attempt.canceled or not (timeout := attempt.timeout):
+                continue
+            deadline = (attempt.started or now) + timeout
+            if deadline > now:
+                self.next_deadline = min(self.next_deadline, deadline)
+                continue
+            error = TimeoutError(f"timed out after {timeout:g} s")
+            failure = Failure(str(error), "TimeoutError", exception=error)
+            if self._abort(attempt, failure):
+                log_failure(attempt, failure)
+
+    def cancel(self, attempt: Attempt, reason: str) -> None:
+        """One that has not started yet never will."""
+        attempt.canceled = True
+        self._abort(attempt, Failure(reason, "Canceled", may_retry=False, is_cancel=True))
+        if attempt is self.suspects.waiting_to_be_alone:
+            self._release_isolated()
+
+    def give_back_waiting(self) -> None:
+        self._release_isolated()
+        self._give_back_unstarted()
+
+    def _give_back_unstarted(self) -> None:
+        for pool in self.pools.values():
+            self._give_back(pool.take_back())
+
+    def begin_stopping(self) -> None:
+        self.give_back_waiting()
+        for pool in self.pools.values():
+            pool.begin_stopping()
+
+    def abandon_running(self) -> None:
+        for pool in self.pools.values():
+            self._give_back([attempt for attempt in list(pool.running) if pool.abort(attempt)])
+
+    def _abort(self, attempt: Attempt, failure: Failure) -> bool:
+        pool = self._pool_for[attempt.handler.pool]
+        if not pool.abort(attempt, failure):
+            return False
+        pool.load -= 1
+        attempt.ended = monotonic()
+        self._acks.record([attempt])
+        return True
+
+    def _give_back(self, attempts: list[Attempt]) -> None:
+        for attempt in attempts:
+            self._pool_for[attempt.handler.pool].load -= 1
+            self._acks.release(attempt)
+
+    def _by_pool(self, attempts: list[Attempt]) -> Iterator[tuple[Pool, list[Attempt]]]:
+        for name, pool in self._pool_for.items():
+            own = attempts
+            if len(self._pool_for) > 1:
+                own = [attempt for attempt in attempts if attempt.handler.pool == name]
+            if own:
+                yield pool, own

@@ -1,0 +1,108 @@
+"""What a worker tells Redis that it serves, and has room for."""
+
+import itertools
+import os
+import re
+import secrets
+import socket
+import time
+from functools import partial
+
+from workqueue.client.app import WorkQueue
+from workqueue.model.task import DEFAULT_QUEUE
+from workqueue.settings import DEFAULT_WEIGHTS
+from workqueue.store import (
+    ANY_TYPE,
+    SUSPECT_CRASHES,
+    Capacity,
+    FetchRequest,
+    Profile,
+    QueueShare,
+    encode_type,
+    stored_limit,
+)
+from workqueue.worker.dispatcher import Dispatcher
+
+
+def new_worker_id() -> str:
+    host = re.sub(r"[^A-Za-z0-9.-]", "-", socket.gethostname())[-30:]
+    return f"{host}-{os.getpid()}-{secrets.token_hex(3)}"
+
+
+def queue_weights(app: WorkQueue) -> dict[str, int]:
+    """Unless the settings name the queues, a worker also serves any that its handlers name."""
+    named = (handler.options.queue for handler in app.registry.handlers.values())
+    own = {
+        queue: DEFAULT_WEIGHTS.get(queue, DEFAULT_WEIGHTS[DEFAULT_QUEUE])
+        for queue in named
+        if queue
+    }
+    return app.settings.queues or DEFAULT_WEIGHTS | own
+
+
+def profile_of(app: WorkQueue, dispatcher: Dispatcher) -> Profile:
+    registry, weights = app.registry, queue_weights(app)
+    return Profile(
+        host=socket.gethostname(),
+        pid=os.getpid(),
+        started=round(time.time() * 1000),
+        lease=round(app.settings.lease * 1000),
+        queues=list(weights),
+        weights=list(weights.values()),
+        types=[*map(encode_type, registry.handlers), *([ANY_TYPE] if registry.fallback else [])],
+        concurrency={name: pool.size for name, pool in dispatcher.pools.items()},
+        limits={
+            encode_type(task_type): stored_limit(name, spec)
+            for task_type, (name, spec) in registry.limits().items()
+        },
+        schedules=list(registry.schedules),
+        retries={
+            encode_type(name): each.options.retries or 0 for name, each in registry.handlers.items()
+        },
+    )
+
+
+class FetchRequests:
+    def __init__(self, app: WorkQueue, dispatcher: Dispatcher, profile: Profile) -> None:
+        self._dispatcher = dispatcher
+        self._tokens = itertools.count(1)
+        self._fresh_shares = list(map(QueueShare, profile.queues, profile.weights))
+        self.shares: list[QueueShare] = []
+        handlers = app.registry.handlers
+        self._demand = partial(
+            FetchRequest,
+            pools={
+                encode_type(name): dispatcher.pool_name(each.pool)
+                for name, each in handlers.items()
+            },
+            limits=profile.limits,
+            fallback_pool=dispatcher.pool_name(dispatcher.fallback.pool),
+            has_fallback=app.registry.fallback is not None,
+            suspect_crashes=SUSPECT_CRASHES,
+            strict=app.settings.strict_queues,
+        )
+
+    def next(self, *, prefetch: bool) -> FetchRequest | None:
+        """None if nothing should be claimed now."""
+        pools = self._dispatcher.pools
+        room = {name: pool.room if prefetch else pool.free_slots for name, pool in pools.items()}
+        # A quick pool has room again within a moment, so its tasks are not worth getting past.
+        will_have_room = prefetch and any(pools[n].is_quick and not room[n] for n in pools)
+        if will_have_room or not any(room.values()) or self._dispatcher.suspects.is_isolating:
+            return None
+        token, takes_suspect = str(next(self._tokens)), not self._dispatcher.suspects.holds_one
+        return self._demand(
+            token=token,
+            room=room,
+            queues=self.shares or self._fresh_shares,
+            takes_suspect=takes_suspect,
+            start_within=self._dispatcher.start_window.start_within,
+        )
+
+    def outgrows(self, earlier: Capacity) -> bool:
+        """Whether the worker can now take a kind of task that it could not before."""
+        if not earlier.takes_suspect and not self._dispatcher.suspects.holds_one:
+            return True
+        return any(
+            pool.free_slots and not earlier.room[n] for n, pool in self._dispatcher.pools.items()
+        )

@@ -1,0 +1,178 @@
+"""The round trips in which a worker reports on tasks and claims more, and its waits in between."""
+
+from collections.abc import Callable
+from functools import partial
+from time import monotonic
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from workqueue.client.app import WorkQueue
+from workqueue.client.context import Claim, Host
+from workqueue.errors import RedisUnavailable
+from workqueue.store import Capacity, FetchReply, FetchRequest, Session
+from workqueue.worker.acks import AckBatch, Acks
+from workqueue.worker.adoption import adopt_bare_entries
+from workqueue.worker.dispatcher import NEVER, Dispatcher
+from workqueue.worker.fetch_requests import FetchRequests
+from workqueue.worker.serial_executor import SerialExecutor
+
+# Other workers wait 3 s before they recover a task, so a claim younger than this is still ours.
+_CLAIM_LIFETIME = 2.5
+_STREAMING_BATCH = 16
+
+Claimed = tuple[FetchReply, list[bytes]]
+
+
+class Loop(Host, Protocol):
+    """What the exchange needs of the worker's loop."""
+
+    def call_now(self, call: Callable[[], None]) -> None: ...
+
+    def take_events(self, timeout: float) -> None: ...
+
+    def beat_soon(self) -> None: ...
+
+    def note_outage(self, error: RedisUnavailable) -> None: ...
+
+    def may_rest(self) -> bool: ...
+
+
+class Fetcher:
+    """At any time either a wait claims, or the round trips do; never both.
+
+    The wait sits in BLPOP on a thread of its own, so that reports still go out meanwhile.
+    """
+
+    def __init__(
+        self, app: WorkQueue, loop: Loop, session: Session, dispatcher: Dispatcher, acks: Acks
+    ) -> None:
+        self._store = app.store
+        self._loop = loop
+        self._session = session
+        self._dispatcher = dispatcher
+        self._ack_batches = acks.batches
+        self._requests = FetchRequests(app, dispatcher, session.profile)
+        self._claim_lifetime = min(_CLAIM_LIFETIME, app.settings.lease * 0.8)
+        self._wait_thread = SerialExecutor("idle-wait")
+        self._was_nudged = False
+        self._unfilled: Capacity | None = None
+        self._has_chores = False
+        self._bare_queue: str | None = None
+        self.waiting: FetchRequest | None = None
+        self.task_due = NEVER
+        self.is_streaming = False
+
+    def step(self, now: float) -> bool:
+        """Makes a round trip if there is reason to, and says whether it did."""
+        if self._bare_queue:
+            self._dispatcher.dispatch()
+            queue, self._bare_queue = self._bare_queue, None
+            adopt_bare_entries(self._store, queue)
+
+        is_due, stopping = now >= self.task_due, self._loop.stopping
+        demand, nudge = None, False
+        if self.waiting:
+            is_outdated = is_due or stopping or self._requests.outgrows(self.waiting)
+            nudge = is_outdated and not self._was_nudged
+        elif not stopping and len(self._ack_batches) <= 1:
+            if is_due or self._may_find_more():
+                demand = self._requests.next(prefetch=True)
+            elif not self._ack_batches:
+                self._begin_wait()
+        if not (self._ack_batches or demand or nudge or is_due or self._has_chores):
+            return False
+
+        sent_at = monotonic()
+        reply = self._round_trip(demand, nudge)
+        self._was_nudged |= nudge
+        if is_due:
+            self.task_due = NEVER
+        self._take_claims(reply, demand, sent_at)
+        return True
+
+    def look_again(self) -> None:
+        self._unfilled = None
+
+    def report_all(self) -> None:
+        while self._ack_batches:
+            self._round_trip(None, nudge=False)
+
+    def close(self) -> None:
+        self._wait_thread.close()
+
+    def _may_find_more(self) -> bool:
+        return self._unfilled is None or self._requests.outgrows(self._unfilled)
+
+    def _round_trip(self, demand: FetchRequest | None, nudge: bool) -> Claimed:
+        batch = self._ack_batches.popleft() if self._ack_batches else AckBatch()
+        try:
+            claims, entries = self._session.exchange(
+                batch.reports, batch.completions, demand, nudge=nudge, meanwhile=self._meanwhile
+            )
+        except RedisUnavailable:
+            if batch.reports or batch.completions:
+                self._ack_batches.appendleft(batch)
+            raise
+        self._dispatcher.held.difference_update(batch.attempts)
+        self.is_streaming = len(entries) >= _STREAMING_BATCH and self._dispatcher.is_quick
+        return claims, entries
+
+    def _meanwhile(self) -> None:
+        """What can wait until a request is sent, and then costs nothing, since Redis is at work."""
+        if self.is_streaming:
+            self._loop.take_events(0)
+        self._dispatcher.dispatch()
+
+    def _begin_wait(self) -> None:
+        self._dispatcher.dispatch()
+        if self._loop.may_rest() and (demand := self._requests.next(prefetch=False)):
+            self.waiting, self._was_nudged = demand, False
+            self._wait_thread.add(partial(self._wait, demand, monotonic()))
+
+    def _wait(self, demand: FetchRequest, began: float) -> None:
+        try:
+            outcome: Claimed | Exception = self._session.wait_and_claim(demand)
+        except Exception as error:
+            outcome = error
+        self._loop.call_now(partial(self._end_wait, outcome, began))
+
+    def _end_wait(self, outcome: Claimed | Exception, began: float) -> None:
+        demand, self.waiting = self.waiting, None
+        if isinstance(outcome, RedisUnavailable):
+            self._loop.note_outage(outcome)
+        elif isinstance(outcome, Exception):
+            raise outcome
+        else:
+            self._take_claims(outcome, demand, began)
+            self._dispatcher.dispatch()
+            if not outcome[1]:
+                for pool in self._dispatcher.pools.values():
+                    pool.reset_prefetch()
+
+    def _take_claims(self, reply: Claimed, demand: FetchRequest | None, sent_at: float) -> None:
+        (claims, entries), now = reply, monotonic()
+        due = NEVER if claims.due is None else now + (claims.due - claims.now) / 1000
+        self._has_chores = claims.has_chores
+        self._dispatcher.start_window.note_clocks(claims.now, now)
+        if not claims.registered:
+            self._loop.beat_soon()
+        if demand is None:
+            # Only a claim learns when a rate limit next opens, so that time is kept.
+            self.task_due = min(due, self.task_due)
+            return
+        self.task_due, self._bare_queue, self._unfilled = due, claims.bare, claims.unfilled
+        self._requests.shares = claims.queues
+        start_by = sent_at + self._claim_lifetime
+        batch = Claim(self._loop, demand.token, claims.now * 1000, now, start_by)
+        batches = [batch] * len(entries)
+        if claims.rated:
+            start_window, promised = self._dispatcher.start_window, demand.start_within
+            start_window.note_booking()
+            start_by = min(start_by, start_window.local_time(claims.now + promised))
+            booked = replace(batch, start_by=start_by, promised_ms=promised)
+            for position in claims.rated:
+                batches[position] = booked
+        self._dispatcher.accept(entries, batches)
+        if self._loop.stopping:
+            self._dispatcher.give_back_waiting()
