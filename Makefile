@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run run-producer run-worker redis-up test test-browser lint coverage build bench \
-	bench-scale chaos soak requirements sample-logs docker-up docker-down
+.PHONY: run run-producer run-worker redis-up test test-browser lint lint-lua coverage build \
+	bench bench-scale chaos soak requirements sample-logs docker-up docker-down
 
 run: .venv/run-ready  ## The producer, a worker and, if need be, a local Redis
 	@exec $(BIN)/workqueue dev
@@ -28,6 +28,9 @@ lint: .venv/dev-ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+lint-lua:  ## Needs luacheck on PATH
+	luacheck --quiet workqueue/store/lua
 
 coverage: .venv/dev-ready
 	$(BIN)/coverage erase

@@ -6,26 +6,30 @@ from functools import cache
 from unittest.mock import patch
 
 from chaos.handlers import wq
-from workqueue.store.redis.scripts import Script, load_script
+from workqueue.store.redis.scripts import Bundle, load_script
 
 __all__ = ["BREAKAGES", "BREAKAGE_VARIABLE", "wq"]
 
 BREAKAGE_VARIABLE = "CHAOS_BREAKAGE"
 # What recovery does with a dead worker's task, instead of queueing it again.
-BREAKAGES = {"strand": b"become_pending(task)", "lose": b"end_task(task, 'completed')"}
-_REQUEUE = b"then push_front(task) end"
+BREAKAGES = {
+    "strand": "states.leave(ctx, task) task.state = 'pending'",
+    "lose": "endings.finish(ctx, {ids = {task.id}, queue = task.queue, has_extra = true}, "
+    "'completed', {})",
+}
+_REQUEUE = "then states.push_front(ctx, task) end"
 
 
 @cache
-def _load_broken(name: str) -> Script:
+def _load_broken(name: str) -> Bundle:
     script = load_script(name)
     if name != "heartbeat":
         return script
     if _REQUEUE not in script.source:
-        raise LookupError(f"the heartbeat script no longer says {_REQUEUE.decode()!r}")
-    instead = BREAKAGES[os.environ[BREAKAGE_VARIABLE]]
-    source = script.source.replace(_REQUEUE, b"then %b end" % instead)
-    return Script(source, hashlib.sha1(source, usedforsecurity=False).hexdigest().encode())
+        raise LookupError(f"the heartbeat script no longer says {_REQUEUE!r}")
+    source = script.source.replace(_REQUEUE, f"then {BREAKAGES[os.environ[BREAKAGE_VARIABLE]]} end")
+    sha = hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
+    return script._replace(source=source, sha=sha)
 
 
 if BREAKAGE_VARIABLE in os.environ:

@@ -20,7 +20,7 @@ GRACE = 0.5
 _FREEZE_SECONDS = (0.3, 1.5, LEASE + 2.5, LEASE + 2.5)
 _PATIENCE = 60
 # A lost reply to each of: a report of success, a report of failure, a claim, a heartbeat.
-_WORKER_REQUESTS = (b'"completions"', b'"reports"', b'"demand"', b'"connected_for"')
+_WORKER_REQUESTS = (b'"completions"', b'"reports"', b'"fetch"', b'"connected_for"')
 
 KILL_WORKER = "kill -9 of a worker"
 FREEZE_WORKER = "SIGSTOP of a worker"
@@ -179,7 +179,7 @@ class Fleet:
         self._dice.choice(self._proxies[:WORKERS]).lose_reply(
             to=self._dice.choice(_WORKER_REQUESTS)
         )
-        self._proxies[-1].lose_reply(to=b'"drafts"')
+        self._proxies[-1].lose_reply(to=b'"new_tasks"')
 
     def _flush_scripts(self, _: Fault) -> None:
         self._rig.redis.client.script_flush()

@@ -71,6 +71,12 @@ class NotReplicated(RedisUnavailable):
     code = "not_replicated"
 
 
+class ScriptError(WorkQueueError):
+    """One of WorkQueue's Lua scripts raised an error. That is a bug, so sending again is no use."""
+
+    code = "script_error"
+
+
 class TaskFailed(WorkQueueError):
     """A task failed for good, somewhere else. `traceback` is the remote one."""
 

@@ -69,7 +69,7 @@ def test_a_restart_of_redis_makes_no_live_worker_look_dead(new_redis, new_projec
 
 def test_a_lost_reply_to_an_enqueue_makes_one_task(project, server, proxy):
     producer = project.producer(REDIS_URL=proxy.url)
-    proxy.lose_reply(to=b'"drafts"')
+    proxy.lose_reply(to=b'"new_tasks"')
 
     reply = producer.http.post("/api/v1/tasks", json={"type": "job"})
 

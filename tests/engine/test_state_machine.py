@@ -96,7 +96,7 @@ class Queue(RuleBasedStateMachine):
         return next((task for task in live if key and task.unique == key), None)
 
     def report(self, worker, reports=(), completions=()):
-        self.sessions[worker].exchange(reports, completions, None)
+        self.sessions[worker].ack_and_fetch(reports, completions, None)
 
     @rule(
         task_type=st.sampled_from(["plain", "limited"]),
@@ -144,7 +144,7 @@ class Queue(RuleBasedStateMachine):
                 has_fallback=True,
                 takes_suspect=takes_suspect,
             )
-            claims, entries = session.exchange([], [], demand)
+            claims, entries = session.ack_and_fetch([], [], demand)
             for entry in map(decode_entry, entries):
                 (task,) = (task for task in self.tasks if task.id == entry.id)
                 assert (task.state, task.retries) == ("pending", entry.retries)

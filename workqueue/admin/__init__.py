@@ -94,7 +94,7 @@ class Admin:
 
     def apply(self, action: Action, task_id: str) -> bool:
         """Returns False if the task is running and has only been told to cancel."""
-        (answer,) = self._store.tasks.operate(action, [_possible(task_id)])
+        (answer,) = self._store.tasks.act(action, [_possible(task_id)])
         if answer == "unknown":
             raise TaskNotFound(task_id)
         if answer == "duplicate":
@@ -110,7 +110,7 @@ class Admin:
     def apply_to_ids(self, action: Action, ids: list[str], only_state: State | None = None) -> int:
         """Returns how many it applied to. Tasks whose state forbids it are passed over."""
         ids = [task_id for task_id in ids if NAME_PATTERN.fullmatch(task_id)]
-        return sum(answer in _DONE for answer in self._store.tasks.operate(action, ids, only_state))
+        return sum(answer in _DONE for answer in self._store.tasks.act(action, ids, only_state))
 
     def apply_to_matching(
         self, action: Action, on_progress: Callable[[int], None] | None = None, **fields: Any

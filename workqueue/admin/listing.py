@@ -30,7 +30,7 @@ _LISTING_ORDER: tuple[State, ...] = (
 )
 
 
-_Place = Annotated[
+_Position = Annotated[
     str, msgspec.Meta(pattern=r"^(-?[0-9]{1,18} [0-9]{1,18}|([0-9]{1,18} )?[!-~]{1,128})\Z")
 ]
 
@@ -100,24 +100,24 @@ def _read_cursor(cursor: str | None) -> tuple[_Section, str | None]:
         return _Section(0), None
     try:
         decoded = base64.urlsafe_b64decode(cursor + "==")
-        return msgspec.json.decode(decoded, type=tuple[_Section, _Place | None])
+        return msgspec.json.decode(decoded, type=tuple[_Section, _Position | None])
     except ValueError:
         raise InvalidInput("cursor must be the `next` of an earlier page") from None
 
 
-def _cursor(section: _Section, place: str | None) -> str:
-    return base64.urlsafe_b64encode(msgspec.json.encode((section, place))).decode().rstrip("=")
+def _cursor(section: _Section, position: str | None) -> str:
+    return base64.urlsafe_b64encode(msgspec.json.encode((section, position))).decode().rstrip("=")
 
 
 def list_tasks(store: Store, query: TaskQuery) -> TaskPage:
     """Waiting tasks come in the order they will run, and ended ones newest first."""
-    start, start_place = _read_cursor(query.cursor)
+    start, start_position = _read_cursor(query.cursor)
     tasks: list[TaskInfo] = []
     scanned = steps = size = 0
     for section in _sections(store, query, _LISTING_ORDER):
         if section < start:
             continue
-        place = start_place if section == start else None
+        position = start_position if section == start else None
         while True:
             if (
                 len(tasks) == query.limit
@@ -125,20 +125,20 @@ def list_tasks(store: Store, query: TaskQuery) -> TaskPage:
                 or steps >= _MAX_STEPS_PER_PAGE
                 or size >= _MAX_BYTES_PER_PAGE
             ):
-                return TaskPage(tasks=tasks, next=_cursor(section, place), scanned=scanned)
+                return TaskPage(tasks=tasks, next=_cursor(section, position), scanned=scanned)
             scan = _scan(
                 store,
                 section,
                 query,
                 limit=query.limit - len(tasks),
-                after=place,
+                after=position,
                 newest_first=section.state in ENDED_STATES or None,
             )
             found = store.tasks.describe(scan.ids, links=_PARENTS_PER_LISTED_TASK)
             tasks += (t for t in found if t.state == section.state and _mentions(t, query.q))
             scanned, steps, size = scanned + scan.scanned, steps + 1, size + scan.bytes
-            place = scan.place
-            if place is None:
+            position = scan.cursor
+            if position is None:
                 break
     return TaskPage(tasks=tasks, next=None, scanned=scanned)
 
@@ -149,14 +149,16 @@ def matching_ids(
     """Oldest first. Tasks that end meanwhile are left out, so retrying them all comes to an end."""
     began = store.tasks.now()
     for section in _sections(store, wanted, states):
-        place = None
+        position = None
         while True:
             ended_by = began if section.state in ENDED_STATES else None
-            scan = _scan(store, section, wanted, limit=IDS_PER_STEP, after=place, ended_by=ended_by)
+            scan = _scan(
+                store, section, wanted, limit=IDS_PER_STEP, after=position, ended_by=ended_by
+            )
             ids = scan.ids
             if wanted.q:
                 ids = [t.id for t in store.tasks.describe(ids, links=0) if _mentions(t, wanted.q)]
             yield section.state, ids
-            place = scan.place
-            if place is None:
+            position = scan.cursor
+            if position is None:
                 break

@@ -78,9 +78,9 @@ class Limits:
     def all(self) -> list[LimitInfo]:
         limits: dict[str, LimitInfo] = {}
         for worker in self._store.fleet.live_workers():
-            for token, limit in worker.profile.limits.items():
+            for encoded, limit in worker.profile.limits.items():
                 info = limits.setdefault(limit.name, _limit_info(limit, "code", []))
-                info.types = sorted({*info.types, decode_type(token)})
+                info.types = sorted({*info.types, decode_type(encoded)})
         for limit in self._store.rules.limits():
             declared = limits.get(limit.name)
             types = declared.types if declared else [decode_type(limit.name)]

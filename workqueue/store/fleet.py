@@ -26,13 +26,13 @@ from workqueue.store.protocol import (
 from workqueue.store.redis.client import Client
 from workqueue.store.task_info import moment
 
-# A bare RPUSH rings no bell, so an idle worker looks for itself this often.
+# A bare RPUSH notifies nobody, so an idle worker looks for itself this often.
 IDLE_SECONDS = 0.5
 _HISTORY_SHARE_OF_MAXMEMORY = 5
 # Trimming history by one task costs about as much as by fifty.
 _TRIM_PAUSE = 0.01
 
-_decode_claims = msgspec.json.Decoder(FetchReply).decode
+_decode_fetch_reply = msgspec.json.Decoder(FetchReply).decode
 decode_entry = msgspec.json.Decoder(Entry).decode
 
 
@@ -49,17 +49,17 @@ class FleetStore:
         return Session(self._client, worker, profile, settings)
 
     def live_workers(self) -> list[LiveWorker]:
-        workers = decode(self._client.run("workers", {})[0]).get("workers", ())
+        workers = self._client.ask("workers").get("workers", ())
         return sorted(map(_live_worker, workers), key=lambda worker: worker.info.id)
 
     def bare_entries(self, queue: str) -> list[bytes]:
-        return self._client.run("peek_bare", {"queue": queue})[1]
+        return self._client.run("read_bare", {"queue": queue})[1]
 
     def adopt(self, queue: str, entries: list[bytes], tasks: list[NewTask]) -> list[Refusal]:
         blobs = [
             blob for entry, (_, body) in zip(entries, tasks, strict=True) for blob in (entry, body)
         ]
-        request = {"queue": queue, "drafts": [draft for draft, _ in tasks]}
+        request = {"queue": queue, "new_tasks": [draft for draft, _ in tasks]}
         reply = decode(self._client.run("adopt", request, blobs, resend=False)[0])
         return msgspec.convert(reply.get("refusals", []), list[Refusal])
 
@@ -80,7 +80,7 @@ def _live_worker(worker: dict[str, Any]) -> LiveWorker:
         host=profile.host,
         pid=profile.pid,
         queues=dict(zip(profile.queues, profile.weights, strict=True)),
-        types=[decode_type(token) for token in profile.types if token != ANY_TYPE],
+        types=[decode_type(encoded) for encoded in profile.types if encoded != ANY_TYPE],
         fallback=ANY_TYPE in profile.types,
         concurrency=profile.concurrency,
         started_at=moment(profile.started),
@@ -99,8 +99,8 @@ class Session:
         self._worker = worker
         self.profile = profile
         self._settings = settings
-        bells = (f"{client.prefix}bell:{name}" for name in (f"@{worker}", *profile.queues))
-        self._blpop = ("BLPOP", *bells, IDLE_SECONDS)
+        wakeup_lists = (f"{client.prefix}bell:{name}" for name in (f"@{worker}", *profile.queues))
+        self._blpop = ("BLPOP", *wakeup_lists, IDLE_SECONDS)
         self._trim_at = 0.0
 
     def _retention(self) -> dict[str, dict[str, float]]:
@@ -114,38 +114,43 @@ class Session:
             )
         }
 
-    def exchange(
+    def ack_and_fetch(
         self,
         reports: Sequence[Report],
         completions: Sequence[Completion],
-        demand: FetchRequest | None,
+        fetch: FetchRequest | None,
         *,
-        nudge: bool = False,
+        wake: bool = False,
+        stopping: bool = False,
         meanwhile: Callable[[], None] | None = None,
     ) -> tuple[FetchReply, list[bytes]]:
-        """Report and claim in one round trip. `nudge` ends this worker's wait_and_claim."""
-        request: dict[str, Any] = {"worker": self._worker}
+        """One round trip. `wake` ends this worker's wait_and_fetch; `stopping` bars its fetches."""
+        given = {
+            "reports": reports,
+            "completions": completions,
+            "fetch": fetch,
+            "wake": wake,
+            "stopping": stopping,
+        }
+        request: dict[str, Any] = {name: value for name, value in given.items() if value}
+        request["worker"] = self._worker
         if (now := monotonic()) >= self._trim_at:
             request["retention"], self._trim_at = self._retention(), now + _TRIM_PAUSE
-        if reports:
-            request["reports"] = reports
-        if completions:
-            request["completions"] = completions
-        if demand:
-            request["demand"] = demand
-        if nudge:
-            request["nudge"] = True
-        fields, entries = self._client.run("exchange", request, resend=False, meanwhile=meanwhile)
-        claims = _decode_claims(fields)
-        if claims.has_chores:
+        fields, entries = self._client.run(
+            "ack_and_fetch", request, resend=False, meanwhile=meanwhile
+        )
+        reply = _decode_fetch_reply(fields)
+        if reply.has_more:
             self._trim_at = 0
-        return claims, entries
+        return reply, entries
 
-    def wait_and_claim(self, demand: FetchRequest) -> tuple[FetchReply, list[bytes]]:
-        """Wait in BLPOP for a bell. The claim is sent with it, so Redis runs it straight away."""
-        request = {"worker": self._worker, "demand": demand}
-        fields, entries = self._client.run("exchange", request, resend=False, first=self._blpop)
-        return _decode_claims(fields), entries
+    def wait_and_fetch(self, fetch: FetchRequest) -> tuple[FetchReply, list[bytes]]:
+        """Wait in BLPOP to be notified. The fetch is sent with it, so it runs straight away."""
+        request = {"worker": self._worker, "fetch": fetch}
+        fields, entries = self._client.run(
+            "ack_and_fetch", request, resend=False, first=self._blpop
+        )
+        return _decode_fetch_reply(fields), entries
 
     def heartbeat(self, *, connected_for: float, stopping: bool) -> HeartbeatReply:
         request = {
@@ -161,9 +166,11 @@ class Session:
         return decode(self._client.run("heartbeat", request, resend=False)[0], type=HeartbeatReply)
 
     def has_backlog(self) -> bool:
-        request = {"worker": self._worker, "queues": self.profile.queues}
-        return bool(decode(self._client.run("backlog", request)[0])["has_work"])
+        reply = self._client.ask("backlog", worker=self._worker, queues=self.profile.queues)
+        return bool(reply["has_work"])
 
-    def leave(self) -> None:
-        while not decode(self._client.run("leave", {"worker": self._worker})[0])["gone"]:
-            pass
+    def leave(self, *, has_crashed: bool = False) -> None:
+        """Hand back all that is still held. `has_crashed` charges each of those tasks a crash."""
+        self._client.repeat(
+            "leave", worker=self._worker, has_crashed=has_crashed, last_chance=LAST_CHANCE
+        )

@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Any, Literal
 from urllib.parse import quote, unquote
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
 from workqueue.model.task import State
 
@@ -23,8 +23,8 @@ def encode_type(task_type: str) -> str:
     return quote(task_type, safe="", errors="replace") or _EMPTY_TYPE
 
 
-def decode_type(token: str) -> str:
-    return "" if token == _EMPTY_TYPE else unquote(token)
+def decode_type(encoded: str) -> str:
+    return "" if encoded == _EMPTY_TYPE else unquote(encoded)
 
 
 class Message(Struct, omit_defaults=True, gc=False):
@@ -48,7 +48,7 @@ class Entry(Body, kw_only=True):
     """A task as its list holds it, and as a worker gets it."""
 
     id: str
-    stamp: int
+    ready_at: int = field(name="stamp")
     retries: int
     inherit: bool = False
     attempts: int = 0
@@ -92,7 +92,7 @@ class TaskRecord(Message):
     due: int | None = None
     cancel: bool = False
     reason: str | None = None
-    lane: str | None = None
+    wait_set: str | None = None
     waits: int = 0
     is_served: bool = False
     is_paused: bool = False
@@ -161,16 +161,17 @@ class FetchRequest(Capacity, kw_only=True):
 class FetchReply(Message):
     now: int
     registered: bool
-    has_chores: bool
+    has_more: bool
     unfilled: Capacity | None = None
     queues: list[QueueShare] = []
     due: int | None = None
     bare: str | None = None
+    default_is_empty: bool = False
     rated: list[int] = []
 
 
 class Profile(Struct):
-    """What a worker tells the fleet about itself. Types are tokens."""
+    """What a worker tells the fleet about itself. Types are encoded."""
 
     host: str
     pid: int
@@ -198,9 +199,8 @@ class Recovered(Message):
 
 class HeartbeatReply(Message):
     now: int
-    joined: bool
-    has_chores: bool
-    lacks_schedules: bool
+    has_more: bool
+    lacks_schedules: bool = False
     held: list[Held] = []
     recovered: Recovered | None = None
     next_tick: int | None = None

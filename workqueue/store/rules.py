@@ -66,7 +66,7 @@ class RuleStore:
             raise Conflict("there are 10,000 schedules, which is the limit")
 
     def delete_schedule(self, name: str) -> None:
-        self._client.run("set_schedule", {"name": name, "source": "api"})
+        self._client.ask("set_schedule", name=name, source="api")
 
     def tick(self, schedule: StoredSchedule, task: NewTask, next_tick: int, overlap: bool) -> Tick:
         request = {
@@ -74,7 +74,7 @@ class RuleStore:
             "tick": schedule.next,
             "next": next_tick,
             "overlap": overlap,
-            "draft": task[0],
+            "new_task": task[0],
         }
         return decode(self._client.run("tick", request, [task[1]])[0], type=Tick)
 
@@ -85,12 +85,13 @@ class RuleStore:
     def set_limit(self, name: str, spec: LimitSpec | None) -> None:
         """Sets an operator's limit, or with no spec removes it."""
         limit = msgspec.json.encode(stored_limit(name, spec)).decode() if spec else None
-        self._client.run("limits", without_none(name=encode_type(name), limit=limit))
+        self._client.ask("limits", name=encode_type(name), limit=limit)
 
     def wake_held_back(self, queues: Iterable[str]) -> None:
         """Have tasks that wait for a limit judged afresh."""
         for queue in queues:
             cursor = None
             while cursor != "0":
-                request = {"queue": queue, "cursor": cursor or "0"}
-                cursor = decode(self._client.run("wake_lanes", request)[0])["cursor"]
+                cursor = self._client.ask("wake_wait_sets", queue=queue, cursor=cursor or "0")[
+                    "cursor"
+                ]

@@ -112,6 +112,6 @@ def _waiting_for(record: TaskRecord) -> str | None:
         return f"the paused queue {record.queue} to be resumed"
     if not record.is_served:
         return f"a worker: there is no live worker on the queue {record.queue}"
-    if record.lane and record.lane.startswith("limit:"):
-        return f"the limit {decode_type(record.lane.split(':')[1])}"
+    if record.wait_set and record.wait_set.startswith("limit:"):
+        return f"the limit {decode_type(record.wait_set.split(':')[1])}"
     return "its turn: the workers that can run it are busy"

@@ -1,4 +1,4 @@
-"""Creating, reading and steering tasks."""
+"""Creating, reading and managing tasks."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,7 +9,7 @@ from msgspec import Raw
 from msgspec.json import decode
 
 from workqueue.errors import Conflict, InvalidInput, NotReplicated, RedisUnavailable
-from workqueue.model.task import DEFAULT_QUEUE, MAX_PARENTS, STATES
+from workqueue.model.task import DEFAULT_QUEUE, MAX_PARENTS
 from workqueue.model.views import ActivityMinute, FailureGroup, FailureGroups, QueueStats, TaskInfo
 from workqueue.store.new_tasks import in_steps, parents_first
 from workqueue.store.protocol import (
@@ -39,7 +39,7 @@ class Scan(Message):
     scanned: int
     bytes: int
     ids: list[str] = []
-    place: str | None = None
+    cursor: str | None = None
 
 
 class _Run(Message):
@@ -58,7 +58,7 @@ class _Tasks(Message):
     refusal: Refusal | None = None
     existing: list[_Existing] = []
     is_unusual: bool = False
-    has_chores: bool = False
+    has_more: bool = False
     reached: int = 0
     tasks: list[TaskRecord] = []
 
@@ -134,8 +134,8 @@ class TaskStore:
                 return Enqueued(ids, len(ids))
         drafts, bodies = zip(*tasks, strict=True)
         request = without_none(
-            drafts=drafts,
-            has_links=any(draft.depends_on for draft in drafts),
+            new_tasks=drafts,
+            has_parents=any(draft.depends_on for draft in drafts),
             describe=MAX_PARENTS if describe else None,
         )
         reply, blobs = self._send("enqueue", request, bodies, ids)
@@ -143,10 +143,10 @@ class TaskStore:
             index = reply.refusal.index
             place = f"tasks[{positions[index]}]: " if positions else ""
             raise refusal_error(reply.refusal, ids[index], place)
-        if reply.has_chores:
+        if reply.has_more:
             # The tasks are safe already, and any worker would finish this.
             with suppress(RedisUnavailable):
-                self._settle()
+                self._client.repeat("resolve")
         created = len(ids)
         for existing in reply.existing:
             # An id that was made here is found again only by a resend.
@@ -184,25 +184,23 @@ class TaskStore:
     ) -> Scan:
         """One step of lua/scan.lua, which names the other inputs."""
         request["needles"] = _needles(text) if text else None
-        token = None if task_type is None else encode_type(task_type)
-        fields, _ = self._client.run("scan", without_none(section=section, type=token, **request))
+        encoded = None if task_type is None else encode_type(task_type)
+        fields, _ = self._client.run("scan", without_none(section=section, type=encoded, **request))
         return decode(fields, type=Scan)
 
-    def operate(
-        self, action: Action, ids: Sequence[str], only_state: str | None = None
-    ) -> list[str]:
+    def act(self, action: Action, ids: Sequence[str], only_state: str | None = None) -> list[str]:
         """Returns the script's answer for each id."""
         answers: list[str] = []
         while len(answers) < len(ids):
             step = ids[len(answers) : len(answers) + IDS_PER_STEP]
-            request = without_none(ids=step, only_state=only_state)
-            reply = decode(self._client.run(action, request, resend=False)[0])
-            if reply["has_chores"]:
-                self._settle()
+            reply = self._client.ask(
+                "act", resend=False, action=action, ids=step, only_state=only_state
+            )
+            if reply["has_more"]:
+                self._client.repeat("resolve")
             answers += self._after_linking(step, reply["answers"])
             for queue in reply.get("untidy", ()):
-                while decode(self._client.run("tidy", {"queue": queue})[0])["has_more"]:
-                    pass
+                self._client.repeat("tidy", queue=queue)
         return answers
 
     def _after_linking(self, ids: Sequence[str], answers: list[str]) -> list[str]:
@@ -214,10 +212,6 @@ class TaskStore:
                 answers[linking[task.id]] = "orphaned"
         return answers
 
-    def _settle(self) -> None:
-        while decode(self._client.run("settle", {})[0])["has_chores"]:
-            pass
-
     def parent_results(self, task_id: str, count: int) -> list[Raw]:
         results: list[Raw] = []
         while len(results) < count:
@@ -228,30 +222,18 @@ class TaskStore:
         return results
 
     def set_paused(self, queue: str, paused: bool) -> None:
-        self._client.run("pause", {"queue": queue, "paused": paused})
+        self._client.ask("pause", queue=queue, paused=paused)
 
     def queue_stats(self, always: Sequence[str], *, with_ages: bool) -> list[QueueStats]:
-        reply = decode(self._client.run("stats", {"queues": always, "with_ages": with_ages})[0])
-        return [
-            QueueStats(
-                name=queue["name"],
-                paused=queue.get("paused", False),
-                oldest_age=(
-                    max(reply["now"] - queue["oldest"], 0) / 1000 if "oldest" in queue else None
-                ),
-                total_done=queue["counts"]["total-completed"],
-                total_failed=queue["counts"]["total-failed"],
-                **{state: queue["counts"][state] for state in STATES},
-            )
-            for queue in reply.get("queues", ())
-        ]
+        reply = self._client.ask("stats", queues=always, with_ages=with_ages)
+        return [QueueStats(**queue) for queue in reply.get("queues", ())]
 
     def queues_with_pending(self) -> list[str]:
         queues = self.queue_stats([DEFAULT_QUEUE], with_ages=False)
         return sorted(queue.name for queue in queues if queue.pending)
 
     def failure_groups(self, limit: int) -> FailureGroups:
-        reply = decode(self._client.run("failure_groups", {"limit": limit})[0])
+        reply = self._client.ask("failure_groups", limit=limit)
         groups = [
             FailureGroup(
                 id=group["id"],
@@ -285,7 +267,7 @@ class TaskStore:
 
     def now(self) -> int:
         """Redis's clock. It also shows that Redis answers, and that its data can be read."""
-        return int(decode(self._client.run("now", {})[0])["now"])
+        return int(self._client.ask("now")["now"])
 
     def skip_time(self, queues: Sequence[str]) -> bool:
-        return bool(decode(self._client.run("skip_time", {"queues": queues})[0])["skipped"])
+        return bool(self._client.ask("skip_time", queues=queues)["skipped"])

@@ -17,6 +17,7 @@ _STATUSES: tuple[tuple[type[errors.WorkQueueError], int], ...] = (
     (errors.InvalidInput, 400),
     (errors.NotFound, 404),
     (errors.Conflict, 409),
+    (errors.ScriptError, 500),
 )
 
 

@@ -129,7 +129,7 @@ class Acks:
             self._counters.count(
                 task_type,
                 failed=len([attempt for attempt in same if attempt.failure]),
-                waits=[abs(each.claim.claimed_at - each.entry.stamp) / 1e6 for each in same],
+                waits=[abs(each.claim.claimed_at - each.entry.ready_at) / 1e6 for each in same],
                 runs=[attempt.ended - attempt.started for attempt in same],
             )
 

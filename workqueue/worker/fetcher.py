@@ -55,9 +55,9 @@ class Fetcher:
         self._requests = FetchRequests(app, dispatcher, session.profile)
         self._claim_lifetime = min(_CLAIM_LIFETIME, app.settings.lease * 0.8)
         self._wait_thread = SerialExecutor("idle-wait")
-        self._was_nudged = False
+        self._was_woken = False
         self._unfilled: Capacity | None = None
-        self._has_chores = False
+        self._has_more = False
         self._bare_queue: str | None = None
         self.waiting: FetchRequest | None = None
         self.task_due = NEVER
@@ -71,24 +71,24 @@ class Fetcher:
             adopt_bare_entries(self._store, queue)
 
         is_due, stopping = now >= self.task_due, self._loop.stopping
-        demand, nudge = None, False
+        fetch, wake = None, False
         if self.waiting:
             is_outdated = is_due or stopping or self._requests.outgrows(self.waiting)
-            nudge = is_outdated and not self._was_nudged
+            wake = is_outdated and not self._was_woken
         elif not stopping and len(self._ack_batches) <= 1:
             if is_due or self._may_find_more():
-                demand = self._requests.next(prefetch=True)
+                fetch = self._requests.next(prefetch=True)
             elif not self._ack_batches:
                 self._begin_wait()
-        if not (self._ack_batches or demand or nudge or is_due or self._has_chores):
+        if not (self._ack_batches or fetch or wake or is_due or self._has_more):
             return False
 
         sent_at = monotonic()
-        reply = self._round_trip(demand, nudge)
-        self._was_nudged |= nudge
+        reply = self._round_trip(fetch, wake)
+        self._was_woken |= wake
         if is_due:
             self.task_due = NEVER
-        self._take_claims(reply, demand, sent_at)
+        self._take_claims(reply, fetch, sent_at)
         return True
 
     def look_again(self) -> None:
@@ -96,7 +96,7 @@ class Fetcher:
 
     def report_all(self) -> None:
         while self._ack_batches:
-            self._round_trip(None, nudge=False)
+            self._round_trip(None, wake=False)
 
     def close(self) -> None:
         self._wait_thread.close()
@@ -104,11 +104,16 @@ class Fetcher:
     def _may_find_more(self) -> bool:
         return self._unfilled is None or self._requests.outgrows(self._unfilled)
 
-    def _round_trip(self, demand: FetchRequest | None, nudge: bool) -> Claimed:
+    def _round_trip(self, fetch: FetchRequest | None, wake: bool) -> Claimed:
         batch = self._ack_batches.popleft() if self._ack_batches else AckBatch()
         try:
-            claims, entries = self._session.exchange(
-                batch.reports, batch.completions, demand, nudge=nudge, meanwhile=self._meanwhile
+            claims, entries = self._session.ack_and_fetch(
+                batch.reports,
+                batch.completions,
+                fetch,
+                wake=wake,
+                stopping=self._loop.stopping,
+                meanwhile=self._meanwhile,
             )
         except RedisUnavailable:
             if batch.reports or batch.completions:
@@ -126,48 +131,48 @@ class Fetcher:
 
     def _begin_wait(self) -> None:
         self._dispatcher.dispatch()
-        if self._loop.may_rest() and (demand := self._requests.next(prefetch=False)):
-            self.waiting, self._was_nudged = demand, False
-            self._wait_thread.add(partial(self._wait, demand, monotonic()))
+        if self._loop.may_rest() and (fetch := self._requests.next(prefetch=False)):
+            self.waiting, self._was_woken = fetch, False
+            self._wait_thread.add(partial(self._wait, fetch, monotonic()))
 
-    def _wait(self, demand: FetchRequest, began: float) -> None:
+    def _wait(self, fetch: FetchRequest, began: float) -> None:
         try:
-            outcome: Claimed | Exception = self._session.wait_and_claim(demand)
+            outcome: Claimed | Exception = self._session.wait_and_fetch(fetch)
         except Exception as error:
             outcome = error
         self._loop.call_now(partial(self._end_wait, outcome, began))
 
     def _end_wait(self, outcome: Claimed | Exception, began: float) -> None:
-        demand, self.waiting = self.waiting, None
+        fetch, self.waiting = self.waiting, None
         if isinstance(outcome, RedisUnavailable):
             self._loop.note_outage(outcome)
         elif isinstance(outcome, Exception):
             raise outcome
         else:
-            self._take_claims(outcome, demand, began)
+            self._take_claims(outcome, fetch, began)
             self._dispatcher.dispatch()
             if not outcome[1]:
                 for pool in self._dispatcher.pools.values():
                     pool.reset_prefetch()
 
-    def _take_claims(self, reply: Claimed, demand: FetchRequest | None, sent_at: float) -> None:
+    def _take_claims(self, reply: Claimed, fetch: FetchRequest | None, sent_at: float) -> None:
         (claims, entries), now = reply, monotonic()
         due = NEVER if claims.due is None else now + (claims.due - claims.now) / 1000
-        self._has_chores = claims.has_chores
+        self._has_more = claims.has_more
         self._dispatcher.start_window.note_clocks(claims.now, now)
         if not claims.registered:
             self._loop.beat_soon()
-        if demand is None:
+        if fetch is None:
             # Only a claim learns when a rate limit next opens, so that time is kept.
             self.task_due = min(due, self.task_due)
             return
         self.task_due, self._bare_queue, self._unfilled = due, claims.bare, claims.unfilled
         self._requests.shares = claims.queues
         start_by = sent_at + self._claim_lifetime
-        batch = Claim(self._loop, demand.token, claims.now * 1000, now, start_by)
+        batch = Claim(self._loop, fetch.token, claims.now * 1000, now, start_by)
         batches = [batch] * len(entries)
         if claims.rated:
-            start_window, promised = self._dispatcher.start_window, demand.start_within
+            start_window, promised = self._dispatcher.start_window, fetch.start_within
             start_window.note_booking()
             start_by = min(start_by, start_window.local_time(claims.now + promised))
             booked = replace(batch, start_by=start_by, promised_ms=promised)

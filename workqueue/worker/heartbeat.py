@@ -44,7 +44,7 @@ class Heartbeat:
             self._breaks, self._connected_since = self._app.store.breaks, monotonic()
         connected_for = monotonic() - self._connected_since
         reply = self._session.heartbeat(connected_for=connected_for, stopping=stopping)
-        self.due = monotonic() + (0 if reply.has_chores else self._interval)
+        self.due = monotonic() + (0 if reply.has_more else self._interval)
         if reply.recovered:
             worker, tasks = reply.recovered.worker, reply.recovered.tasks
             logger.warning("Worker %s is dead; %d of its tasks are queued again", worker, tasks)

@@ -9,7 +9,7 @@ from time import monotonic
 
 from workqueue.client.app import WorkQueue
 from workqueue.client.context import Attempt
-from workqueue.errors import RedisUnavailable, WorkQueueError
+from workqueue.errors import RedisUnavailable, ScriptError, WorkQueueError
 from workqueue.model.counters import Counters
 from workqueue.store import Report
 from workqueue.worker.acks import Acks
@@ -82,12 +82,17 @@ class Worker:
         inbox = self._app.store.inbox(self.id, lambda: self.call_soon(self.beat_soon))
         for pool in self.dispatcher.pools.values():
             pool.start()
+        has_crashed = False
         try:
             timeout = 0.0
             while not self._is_over():
                 timeout = self._turn(timeout)
+        except ScriptError:
+            # Tasks whose report was dropped are charged a crash, or the bug could repeat for ever.
+            has_crashed = True
+            raise
         finally:
-            self._leave()
+            self._leave(has_crashed)
             inbox.close()
             self._fetcher.close()
             for pool in self.dispatcher.pools.values():
@@ -222,14 +227,14 @@ class Worker:
     def _is_over(self) -> bool:
         return self.stopping and (not self.dispatcher.held or monotonic() >= self._give_up_at)
 
-    def _leave(self) -> None:
+    def _leave(self, has_crashed: bool) -> None:
         self.stopping = True
         self.dispatcher.begin_stopping()
         self.dispatcher.abandon_running()
         try:
             self.take_events(0)
             self._fetcher.report_all()
-            self._session.leave()
+            self._session.leave(has_crashed=has_crashed)
         except WorkQueueError as error:
             if self.dispatcher.held:
                 logger.warning("Could not hand tasks back; a worker will recover them: %s", error)

@@ -1,6 +1,7 @@
 -- Samples the depth of the queues. Takes: maybe read. Returns: the chart's fields and values.
---! use chart
+local chart = require('lib.chart')
 
-write_even_if_full()
-sample_depth()
-return reply({}, input.read and call('HGETALL', key.chart) or nil)
+local ctx = ...
+ctx:write_even_if_full()
+chart.sample_depth(ctx)
+return {}, ctx.input.read and ctx:call('HGETALL', ctx.keys.chart) or nil

@@ -1,42 +1,45 @@
 -- Turns bare entries into tasks, each in its place in the list. One that another worker has
 -- adopted meanwhile is no longer found, so it is skipped.
--- Takes: queue, drafts, and for each its entry and its body. Returns: maybe refusals.
---! use create
+-- Takes: queue, new_tasks, and for each its entry and its body. Returns: maybe refusals.
+local create = require('lib.create')
+local dependencies = require('lib.dependencies')
+local entries = require('lib.entries')
+local states = require('lib.states')
+local util = require('lib.util')
+local wakeups = require('lib.wakeups')
 
 local VACATED = '{"vacated":true}'
 
-write_even_if_full()
-local drafts_by_entry = {}
-for i = #input.drafts, 1, -1 do
-  local draft, entry = input.drafts[i], ARGV[2 * i]
-  draft.body, draft.index = ARGV[2 * i + 1], i - 1
-  drafts_by_entry[entry] = drafts_by_entry[entry] or {}
-  table.insert(drafts_by_entry[entry], draft)
+local ctx = ...
+local queue, by_entry, found = ctx.input.queue, {}, {}
+for i = #ctx.input.new_tasks, 1, -1 do
+  local new, entry = ctx.input.new_tasks[i], ctx.args[2 * i]
+  new.body, new.index, by_entry[entry] = ctx.args[2 * i + 1], i - 1, by_entry[entry] or {}
+  table.insert(by_entry[entry], new)
 end
-
-local drafts = {}
-walk_entries(input.queue, 0, STEP_TASKS, function(kind, _, entry, position)
-  local draft = kind == BARE and drafts_by_entry[entry] and table.remove(drafts_by_entry[entry])
-  if draft then
-    draft.found_at, draft.position = position, draft.queue == input.queue and position or nil
-    drafts[#drafts + 1] = draft
+entries.walk(ctx, queue, 0, util.STEP_TASKS, function(kind, _, entry, position)
+  local new = kind == entries.BARE and by_entry[entry] and table.remove(by_entry[entry])
+  if new then
+    new.found_at, new.position, found[#found + 1] = position, new.queue == queue and position or nil, new
   end
 end)
 
-call('SADD', key.queues, input.queue)
-local refusals = check_drafts(drafts)
-for _, refusal in ipairs(refusals) do refusal.index = drafts[refusal.index + 1].index end
-if #refusals > 0 then return reply({refusals = refusals}) end
-create_tasks(drafts)
+ctx:write_even_if_full()
+ctx:write('SADD', ctx.keys.queues, queue)
+local refusals = create.check(ctx, found)
+for _, refusal in ipairs(refusals) do refusal.index = found[refusal.index + 1].index end
+if #refusals > 0 then return {refusals = refusals} end
+create.store(ctx, found)
 
 -- Tasks that are delayed, blocked, duplicates or for another queue leave the list.
-local list, leaving = queue_key(input.queue), {}
-for _, draft in ipairs(drafts) do
-  if draft.same_as or not loaded[draft.id].adopted then leaving[#leaving + 1] = draft.found_at end
+local leaving = {}
+for _, new in ipairs(found) do
+  local stays = new.position and not new.same_as and ctx.loaded[new.id].state == 'pending'
+  if not stays then leaving[#leaving + 1] = new.found_at end
 end
-commit()
-for _, position in ipairs(leaving) do call('LSET', list, position, VACATED) end
-if #leaving > 0 then call('LREM', list, #leaving, VACATED) end
-commit_and_settle()
-ring_bells()
-return reply({})
+states.commit(ctx)
+for _, position in ipairs(leaving) do ctx:call('LSET', ctx.keys.list(queue), position, VACATED) end
+if #leaving > 0 then ctx:call('LREM', ctx.keys.list(queue), #leaving, VACATED) end
+dependencies.commit_and_resolve(ctx)
+wakeups.send(ctx)
+return {}

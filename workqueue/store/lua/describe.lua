@@ -1,4 +1,5 @@
 -- Reads tasks whole. Takes: ids, links. Returns: see views.lua.
---! use views
+local views = require('lib.views')
 
-return reply(describe(input.ids, input.links))
+local ctx = ...
+return views.describe(ctx, ctx.input.ids, ctx.input.links)

@@ -1,31 +1,34 @@
--- Creates tasks, all or none. Sending the same drafts again is harmless.
--- Takes: drafts (see create.lua), each one's body, has_links, and maybe describe (links).
--- Returns: refusal; or has_chores, existing (index and id of each draft that stood for an existing
--- task) and, if asked for, a view of the first task.
---! use create views
+-- Creates tasks, all or none. Sending the same ones again is harmless.
+-- Takes: new_tasks (see create.lua), each one's body, has_parents, and maybe describe (links).
+-- Returns: refusal; or has_more dependency work, existing (index and id of each that stood for an
+-- existing task) and, if asked for, a view of the first task.
+local create = require('lib.create')
+local dependencies = require('lib.dependencies')
+local format = require('lib.format')
+local states = require('lib.states')
+local views = require('lib.views')
+local wakeups = require('lib.wakeups')
 
 local FEW_TASKS = 100   -- more of them are a step in themselves, and are linked in the next
 
-local drafts = input.drafts
-for i, draft in ipairs(drafts) do draft.body = ARGV[i + 1] end
+local ctx = ...
+local new_tasks, has_more = ctx.input.new_tasks, ctx.input.has_parents
+for i, new in ipairs(new_tasks) do new.body = ctx.args[i + 1] end
 
-write_unless_full()
-local refusal = check_drafts(drafts)[1]
-if refusal then return reply({refusal = refusal}) end
-create_tasks(drafts)
-local has_chores = false
-if input.has_links and #drafts <= FEW_TASKS then
-  has_chores = commit_and_settle()
-else
-  has_chores = input.has_links
-  commit()
-end
-ring_bells()
+-- A full Redis refuses this first write. It also gives WAIT something to wait for on a resend.
+ctx:call('HSET', ctx.keys.meta, 'format', format.VERSION)
+local refusal = create.check(ctx, new_tasks)[1]
+if refusal then return {refusal = refusal} end
+create.store(ctx, new_tasks)
+if has_more and #new_tasks <= FEW_TASKS then has_more = dependencies.commit_and_resolve(ctx) else states.commit(ctx) end
+wakeups.send(ctx)
 
-local fields, blobs = {}, nil
-if input.describe then fields, blobs = describe({drafts[1].same_as or drafts[1].id}, input.describe) end
-fields.has_chores, fields.existing = has_chores, {}
-for i, draft in ipairs(drafts) do
-  if draft.same_as then table.insert(fields.existing, {index = i - 1, id = draft.same_as}) end
+local reply, blobs = {}, nil
+if ctx.input.describe then
+  reply, blobs = views.describe(ctx, {new_tasks[1].same_as or new_tasks[1].id}, ctx.input.describe)
 end
-return reply(fields, blobs)
+reply.has_more, reply.existing = has_more, {}
+for i, new in ipairs(new_tasks) do
+  if new.same_as then table.insert(reply.existing, {index = i - 1, id = new.same_as}) end
+end
+return reply, blobs

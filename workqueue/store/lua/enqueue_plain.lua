@@ -1,39 +1,42 @@
--- The commonest enqueue: new tasks with no options. It stores what enqueue.lua would, in a third of
--- the time.
+-- The commonest enqueue: new tasks with no option that a script must act on. It stores what
+-- enqueue.lua would, in a third of the time.
 -- Takes: runs (queue, type, count and maybe retries) of like tasks, and each task's id and body.
 -- Returns: is_unusual, having made none, if they need enqueue.lua.
---! use lines
+local format = require('lib.format')
+local util = require('lib.util')
+local wakeups = require('lib.wakeups')
 
-if not stored[1] then write_unless_full() end
-for _, run in ipairs(input.runs) do
+local ctx = ...
+local keys, args, runs = ctx.keys, ctx.args, ctx.input.runs
+if not ctx.stored_format then ctx:call('HSET', keys.meta, 'format', format.VERSION) end
+for _, run in ipairs(runs) do
   -- A key that is no list fails here, not halfway. The first queue's fails before any task is stored.
-  if run.queue ~= input.runs[1].queue then call('LLEN', queue_key(run.queue)) end
-  if call('SADD', key.queues, run.queue) == 1 and call('SCARD', key.queues) > MOST_QUEUES then
-    call('SREM', key.queues, run.queue)
-    return reply({is_unusual = true})
+  if run.queue ~= runs[1].queue then ctx:call('LLEN', keys.list(run.queue)) end
+  if ctx:call('SADD', keys.queues, run.queue) == 1 and ctx:call('SCARD', keys.queues) > util.MAX_QUEUES then
+    ctx:call('SREM', keys.queues, run.queue)
+    return {is_unusual = true}
   end
 end
 
-local ids, places, records = {}, {}, {}
-for i = 2, #ARGV, 2 do ids[i / 2] = ARGV[i] end
-for _, place in ipairs(read_many('HMGET', key.places, ids)) do
-  if place then return reply({is_unusual = true}) end
+local ids, statuses, records, at = {}, {}, {}, 2
+for i = 2, #args, 2 do ids[i / 2] = args[i] end
+for _, status in ipairs(ctx:read_many('HMGET', keys.statuses, ids)) do
+  if status then return {is_unusual = true} end
 end
 
-local at = 2
-for _, run in ipairs(input.runs) do
+for _, run in ipairs(runs) do
   local queue, task_type, retries, entries = run.queue, run.type, run.retries or '-', {}
   for i = 1, run.count do
-    local id, body, stamp = ARGV[at], ARGV[at + 1], new_stamp()
-    entries[i] = entry_line(id, stamp, retries, '', body)
-    places[at - 1], places[at] = id, listed_place(queue, stamp, task_type)
-    records[at - 1], records[at] = id, record_line(stamp, task_type, retries, #body, NOW_TEXT, '')
+    local id, body, ready_at = args[at], args[at + 1], format.next_ready_at(ctx)
+    entries[i] = format.entry(id, ready_at, retries, '', body)
+    statuses[at - 1], statuses[at] = id, format.listed_status(queue, ready_at, task_type)
+    records[at - 1], records[at] = id, format.record(ready_at, task_type, retries, #body, ctx.now_text, '')
     at = at + 2
   end
-  call('RPUSH', queue_key(queue), unpack(entries))
-  ring(queue)
+  ctx:call('RPUSH', keys.list(queue), unpack(entries))
+  wakeups.notify(ctx, queue)
 end
-call('HSET', key.bodies, unpack(ARGV, 2))
-call('HSET', key.records, unpack(records))
-call('HSET', key.places, unpack(places))
-return {'{}', {}}
+ctx:call('HSET', keys.bodies, unpack(args, 2))
+ctx:call('HSET', keys.records, unpack(records))
+ctx:call('HSET', keys.statuses, unpack(statuses))
+return {}

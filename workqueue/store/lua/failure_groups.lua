@@ -1,16 +1,15 @@
 -- The largest groups of failed tasks that share a type and an error.
 -- Takes: limit. Returns: total, and groups (id, count, first, last, type, latest, attempts).
---! use records
+local tasks = require('lib.tasks')
 
+local ctx = ...
 local groups = {}
-for _, id in ipairs(call('ZREVRANGE', key.groups, 0, input.limit - 1)) do
-  local index = family.group .. id
-  local task = load_task(call('ZRANGE', index, -1, -1)[1] or '')
-  if task then
-    groups[#groups + 1] = {
-      id = id, count = call('ZCARD', index), first = score_at(index, 0), last = score_at(index, -1),
-      type = task.type, latest = task.id, attempts = call('HGET', key.attempts, task.id) or '',
-    }
-  end
+for _, id in ipairs(ctx:call('ZREVRANGE', ctx.keys.groups, 0, ctx.input.limit - 1)) do
+  local index = ctx.keys.group .. id
+  local task = tasks.load(ctx, ctx:call('ZRANGE', index, -1, -1)[1] or '')
+  groups[#groups + 1] = task and {
+    id = id, count = ctx:call('ZCARD', index), first = ctx:score_at(index, 0), last = ctx:score_at(index, -1),
+    type = task.type, latest = task.id, attempts = ctx:call('HGET', ctx.keys.attempts, task.id) or '',
+  } or nil
 end
-return reply({total = call('ZCARD', key.groups), groups = groups})
+return {total = ctx:call('ZCARD', ctx.keys.groups), groups = groups}

@@ -1,9 +1,12 @@
--- A worker hands back what it holds and signs off.
--- Takes: worker. Returns: gone, which is false until all its tasks are back.
---! use fleet
+-- A worker hands back what it holds and signs off. Takes: worker, has_crashed, last_chance.
+-- Returns: has_more, until all its tasks are back.
+local dependencies = require('lib.dependencies')
+local fleet = require('lib.fleet')
+local wakeups = require('lib.wakeups')
 
-write_even_if_full()
-local _, gone = retire_worker(input.worker, false)
-commit_and_settle()
-ring_bells()
-return reply({gone = gone})
+local ctx = ...
+ctx:write_even_if_full()
+local _, is_gone = fleet.retire(ctx, ctx.input.worker, ctx.input.has_crashed, ctx.input.last_chance)
+dependencies.commit_and_resolve(ctx)
+wakeups.send(ctx)
+return {has_more = not is_gone}

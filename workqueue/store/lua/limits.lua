@@ -1,10 +1,8 @@
 -- Sets (name, limit) or removes (name alone) an operator's limit; with no name it only reads.
 -- Returns: the JSON of all such limits.
---! use base
-
-if input.name then
-  write_even_if_full()
-  call('HDEL', key.limits, input.name)
-  if input.limit then call('HSET', key.limits, input.name, input.limit) end
+local ctx = ...
+if ctx.input.name then
+  ctx:write_even_if_full()
+  ctx:write(ctx.input.limit and 'HSET' or 'HDEL', ctx.keys.limits, ctx.input.name, ctx.input.limit)
 end
-return reply({}, call('HVALS', key.limits))
+return {}, ctx:call('HVALS', ctx.keys.limits)

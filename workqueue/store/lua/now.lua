@@ -1,4 +1,2 @@
 -- Returns only what every script does: now.
---! use base
-
-return reply({})
+return {}

@@ -1,5 +1,6 @@
--- Reads a step's worth of the results of a task's parents, in order.
--- Takes: id, skip. Returns: the results.
---! use dependencies
+-- Reads a step's worth of the results of a task's parents, in order. Takes: id, skip.
+local dependencies = require('lib.dependencies')
+local util = require('lib.util')
 
-return reply({}, parent_results(input.id, input.skip, 2 * STEP_TASKS, STEP_BYTES))
+local ctx = ...
+return {}, dependencies.parent_results(ctx, ctx.input.id, ctx.input.skip, 2 * util.STEP_TASKS, util.STEP_BYTES)

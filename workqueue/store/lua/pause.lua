@@ -1,11 +1,12 @@
 -- Pauses or resumes a queue. Takes: queue, paused.
---! use bells
+local wakeups = require('lib.wakeups')
 
-write_even_if_full()
-call(input.paused and 'SADD' or 'SREM', key.paused, input.queue)
-if not input.paused then
-  if call('EXISTS', queue_key(input.queue)) == 1 then queues_to_ring[input.queue] = true end
-  lane_news[input.queue] = true
-  ring_bells()
+local ctx = ...
+local queue = ctx.input.queue
+ctx:write_even_if_full()
+ctx:write(ctx.input.paused and 'SADD' or 'SREM', ctx.keys.paused, queue)
+if not ctx.input.paused then
+  ctx.queues_to_notify[queue], ctx.wait_set_news[queue] = ctx:exists(ctx.keys.list(queue)) or nil, true
+  wakeups.send(ctx)
 end
-return reply({})
+return {}

@@ -2,33 +2,38 @@
 -- whose timing is unchanged keeps its next tick, so that a tick missed in a restart is made up.
 -- Takes: name, source, and (to store) definition, timing, next and maybe declared.
 -- Returns: maybe is_full.
---! use base
+local util = require('lib.util')
 
-local MOST_SCHEDULES = 10000
+local MAX_SCHEDULES = 10000
 local FORGET_AFTER = 30 * 24 * 3600 * 1000   -- a schedule from the code that nobody has fired
 
-write_even_if_full()
-local name, known = input.name, call('HGET', key.schedules, input.name)
+local ctx = ...
+local input, keys, name = ctx.input, ctx.keys, ctx.input.name
+local known = ctx:call('HGET', keys.schedules, name)
 local schedule = known and cjson.decode(known) or {}
-local old_ticks = family.ticks .. (schedule.source or input.source)
+local old_ticks = keys.ticks .. (schedule.source or input.source)
 
+ctx:write_even_if_full()
 if not input.definition then
-  call('HDEL', key.schedules, name)
-  call('ZREM', old_ticks, name)
-elseif not known and call('HLEN', key.schedules) >= MOST_SCHEDULES then
-  return reply({is_full = true})
+  ctx:write('HDEL', keys.schedules, name)
+  ctx:write('ZREM', old_ticks, name)
+elseif not known and ctx:call('HLEN', keys.schedules) >= MAX_SCHEDULES then
+  return {is_full = true}
 elseif input.source == 'api' or schedule.source ~= 'api' then
-  local next_tick = schedule.timing == input.timing and call('ZSCORE', old_ticks, name) or input.next
+  local next_tick = schedule.timing == input.timing and ctx:call('ZSCORE', old_ticks, name) or input.next
   schedule.source, schedule.definition, schedule.timing = input.source, input.definition, input.timing
-  call('HSET', key.schedules, name, cjson.encode(schedule))
-  call('ZREM', old_ticks, name)
-  call('ZADD', family.ticks .. input.source, next_tick, name)
+  ctx:write('HSET', keys.schedules, name, cjson.encode(schedule))
+  ctx:write('ZREM', old_ticks, name)
+  ctx:write('ZADD', keys.ticks .. input.source, next_tick, name)
 end
 
-for _, old in ipairs(call('ZRANGEBYSCORE', family.ticks .. 'code', '-inf', NOW - FORGET_AFTER, 'LIMIT', 0, 100)) do
-  if not set_of(input.declared or {})[old] and input.source == 'code' then
-    call('HDEL', key.schedules, old)
-    call('ZREM', family.ticks .. 'code', old)
+if input.declared then
+  local declared, ticks = util.set_of(input.declared), keys.ticks .. 'code'
+  for _, old in ipairs(ctx:call('ZRANGEBYSCORE', ticks, '-inf', ctx.now - FORGET_AFTER, 'LIMIT', 0, 100)) do
+    if not declared[old] then
+      ctx:write('HDEL', keys.schedules, old)
+      ctx:write('ZREM', ticks, old)
+    end
   end
 end
-return reply({})
+return {}

@@ -1,36 +1,40 @@
--- Counts per queue. Takes: queues (to show even if unused), and maybe with_ages.
--- Returns: queues.
---! use entries
+-- Counts per queue. Takes: queues (to show even if unused), with_ages.
+-- Returns: queues, each with the fields of QueueStats (model/views.py).
+local entries = require('lib.entries')
+local tasks = require('lib.tasks')
+local util = require('lib.util')
 
-local COUNTED = {'scheduled', 'blocked', 'active', 'retry', 'completed', 'failed', 'canceled',
-                 'total-completed', 'total-failed'}
+local COUNTS = {
+  scheduled = 'scheduled', blocked = 'blocked', active = 'active', retry = 'retry', completed = 'completed',
+  failed = 'failed', canceled = 'canceled', total_done = 'total-completed', total_failed = 'total-failed',
+}
 
--- A bare entry has no stamp, so the age is that of the first task behind it.
-local function oldest_stamp(queue)
-  local stamp = nil
-  for _, most in ipairs({1, READ_CHUNK}) do
-    walk_entries(queue, 0, most, function(kind, id)
-      stamp = type(kind) == 'string' and tonumber(load_task(id).stamp) or nil
-      return stamp
+local ctx = ...
+
+-- A bare entry has no ready_at, so the age is that of the first task behind it.
+local function oldest_age(queue)
+  local ready_at = nil
+  for _, most in ipairs({1, entries.READ_CHUNK}) do
+    entries.walk(ctx, queue, 0, most, function(kind, id)
+      ready_at = type(kind) == 'string' and tonumber(tasks.load(ctx, id).ready_at) or nil
+      return ready_at
     end)
-    if stamp then break end
+    if ready_at then break end
   end
-  return earlier(stamp, score_at(family.parked .. queue, 0))
+  ready_at = util.earlier(ready_at, ctx:score_at(ctx.keys.held_back .. queue, 0))
+  return ready_at and math.max(ctx.now - math.floor(ready_at / 1000), 0) / 1000
 end
 
-local paused, names = set_of(call('SMEMBERS', key.paused)), set_of(call('SMEMBERS', key.queues))
+local paused = util.set_of(ctx:call('SMEMBERS', ctx.keys.paused))
+local names, queues = util.set_of(ctx:call('SMEMBERS', ctx.keys.queues)), {}
 for name in pairs(paused) do names[name] = true end
-for _, name in ipairs(input.queues) do names[name] = true end
-
-local queues = {}
+for _, name in ipairs(ctx.input.queues) do names[name] = true end
 for name in pairs(names) do
-  local fields, counts = {}, {pending = waiting_in(name)}
-  for i, measure in ipairs(COUNTED) do fields[i] = measure .. ':' .. name end
-  for i, count in ipairs(call('HMGET', key.meta, unpack(fields))) do
-    counts[COUNTED[i]] = tonumber(count) or 0
+  local stats = {name = name, paused = paused[name] or false, pending = entries.count_pending(ctx, name)}
+  for field, measure in pairs(COUNTS) do
+    stats[field] = tonumber(ctx:call('HGET', ctx.keys.meta, measure .. ':' .. name)) or 0
   end
-  local stamp = input.with_ages and counts.pending > 0 and oldest_stamp(name)
-  queues[#queues + 1] = {name = name, paused = paused[name], counts = counts,
-                         oldest = stamp and math.floor(stamp / 1000) or nil}
+  stats.oldest_age = ctx.input.with_ages and stats.pending > 0 and oldest_age(name) or cjson.null
+  queues[#queues + 1] = stats
 end
-return reply({queues = queues})
+return {queues = queues}

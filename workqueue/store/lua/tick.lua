@@ -1,31 +1,37 @@
 -- Fires one tick of a schedule. Of the workers that try, only the first finds it still due.
--- Takes: name, tick, next, overlap, draft, and the draft's body.
--- Returns: outcome (fired, skipped or lost), and the id of the run it made or yielded to.
---! use create
+-- Takes: name, tick, next, overlap, new_task, and its body.
+-- Returns: outcome (fired, skipped or lost), and the id of the task it made or yielded to.
+local create = require('lib.create')
+local format = require('lib.format')
+local states = require('lib.states')
+local tasks = require('lib.tasks')
+local wakeups = require('lib.wakeups')
 
-local known = call('HGET', key.schedules, input.name)
+local ctx = ...
+local input, new = ctx.input, ctx.input.new_task
+local known = ctx:call('HGET', ctx.keys.schedules, input.name)
 local schedule = known and cjson.decode(known)
-local ticks = schedule and family.ticks .. schedule.source
-if not schedule or input.tick > NOW or tonumber(call('ZSCORE', ticks, input.name)) ~= input.tick then
-  return reply({outcome = 'lost'})
+local ticks = schedule and ctx.keys.ticks .. schedule.source
+if not schedule or input.tick > ctx.now or tonumber(ctx:call('ZSCORE', ticks, input.name)) ~= input.tick then
+  return {outcome = 'lost'}
 end
 
-write_even_if_full()
-local draft, last_run = input.draft, schedule.last_id and load_task(schedule.last_id)
-draft.body = ARGV[2]
-local obstacle = not input.overlap and last_run and not ENDED[last_run.state] and last_run.id
-local is_refused = not obstacle and check_drafts({draft})[1]
-obstacle = obstacle or draft.same_as
+ctx:write_even_if_full()
+new.body = ctx.args[2]
+local last = schedule.last_id and tasks.load(ctx, schedule.last_id)
+local obstacle = not input.overlap and last and not format.ENDED[last.state] and last.id
+local is_refused = not obstacle and create.check(ctx, {new})[1]
+obstacle = obstacle or new.same_as
 
 local outcome = (obstacle or is_refused) and 'skipped' or 'fired'
 if outcome == 'fired' then
-  create_tasks({draft})
-  commit()
-  ring_bells()
-  schedule.last_id, schedule.last_run = draft.id, NOW
+  create.store(ctx, {new})
+  states.commit(ctx)
+  wakeups.send(ctx)
+  schedule.last_id, schedule.last_run = new.id, ctx.now
 else
-  schedule.skips, schedule.last_skip = (schedule.skips or 0) + 1, NOW
+  schedule.skips, schedule.last_skip = (schedule.skips or 0) + 1, ctx.now
 end
-call('HSET', key.schedules, input.name, cjson.encode(schedule))
-call('ZADD', ticks, input.next, input.name)
-return reply({outcome = outcome, id = obstacle or draft.id})
+ctx:write('HSET', ctx.keys.schedules, input.name, cjson.encode(schedule))
+ctx:write('ZADD', ticks, input.next, input.name)
+return {outcome = outcome, id = obstacle or new.id}

@@ -1,12 +1,14 @@
 -- Asks to be told when a task ends or reports progress.
 -- Takes: id, watcher. Returns: state (`deleted` if unknown); a completed task's result.
---! use records watchers
+local format = require('lib.format')
+local watchers = require('lib.watchers')
 
-local place = call('HGET', key.places, input.id)
-local state = place and parse_place(place) or 'deleted'
-if ENDED[state] then return reply({state = state}, {call('HGET', key.results, input.id) or 'null'}) end
-if place then
-  write_even_if_full()
-  add_watcher(input.id, input.watcher)
+local ctx = ...
+local status = ctx:call('HGET', ctx.keys.statuses, ctx.input.id)
+local state = status and format.parse_status(status).state or 'deleted'
+if format.ENDED[state] then return {state = state}, {ctx:call('HGET', ctx.keys.results, ctx.input.id) or 'null'} end
+if status then
+  ctx:write_even_if_full()
+  watchers.add(ctx, ctx.input.id, ctx.input.watcher)
 end
-return reply({state = state})
+return {state = state}

@@ -1,18 +1,19 @@
--- The live workers.
--- Returns: workers (id, profile, seen, stopping, and running: id, type, queue, started).
---! use records liveness
+-- The live workers. Returns: workers (id, profile, seen, stopping, and running: id, type, queue, started).
+local fleet = require('lib.fleet')
+local tasks = require('lib.tasks')
 
-local MOST_SHOWN = 200
+local MAX_SHOWN = 200
 
-local workers = live_workers()
+local ctx = ...
+local workers = fleet.live_workers(ctx)
 for _, worker in ipairs(workers) do
-  worker.stopping = call('SISMEMBER', key.stopping, worker.id) == 1
-  for _, task in ipairs(load_tasks(call('SRANDMEMBER', family.held .. worker.id, MOST_SHOWN))) do
-    if task and task.run then
+  worker.stopping = ctx:call('SISMEMBER', ctx.keys.stopping, worker.id) == 1
+  for _, task in ipairs(tasks.load_many(ctx, ctx:call('SRANDMEMBER', ctx.keys.held .. worker.id, MAX_SHOWN))) do
+    if task and task.lease then
       worker.running = worker.running or {}
       table.insert(worker.running,
-        {id = task.id, type = task.type, queue = task.queue, started = tonumber(task.run.started)})
+        {id = task.id, type = task.type, queue = task.queue, started = tonumber(task.lease.started)})
     end
   end
 end
-return reply({workers = workers})
+return {workers = workers}

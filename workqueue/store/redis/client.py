@@ -6,6 +6,7 @@ redis-py's connections are used without its client and pool, which cost as much 
 import os
 from collections.abc import Callable, Iterable
 from time import monotonic
+from typing import Any
 from weakref import WeakSet
 
 import hiredis
@@ -15,6 +16,7 @@ from redis.exceptions import MovedError, NoScriptError, RedisError, ResponseErro
 
 from workqueue.errors import NotReplicated
 from workqueue.settings import Settings
+from workqueue.store.protocol import without_none
 from workqueue.store.redis.address import Address
 from workqueue.store.redis.errors import WRONG_NODE, is_broken, translate
 from workqueue.store.redis.functions import is_missing
@@ -105,12 +107,12 @@ class Client:
                 call = pool.command_for(name, connection)
                 is_sent = True
                 try:
-                    reply = _round_trip(pool, connection, call + arguments, first, meanwhile)
+                    reply = _round_trip(connection, call + arguments, first, meanwhile)
                 except ResponseError as error:
                     if not _is_forgotten(error):
                         raise
                     call = pool.load(name, connection)
-                    reply = _round_trip(pool, connection, call + arguments, None, None)
+                    reply = _round_trip(connection, call + arguments, None, None)
                 if replicate and pool.awaits_replica and self._replica_wait:
                     may_have_run = True
                     self._wait_for_replica(connection)
@@ -124,7 +126,7 @@ class Client:
                 else:
                     can_repeat = isinstance(error, WRONG_NODE) or _is_forgotten(error)
                 if tries == _MAX_TRIES or not can_repeat:
-                    raise translate(error, str(self.address), may_have_run) from None
+                    raise translate(error, name, str(self.address), may_have_run) from None
             except BaseException:
                 if connection:
                     connection.disconnect()
@@ -132,6 +134,15 @@ class Client:
             else:
                 pool.put_back(connection)
                 return reply
+
+    def ask(self, script: str, /, *, resend: bool = True, **request: Any) -> Any:
+        """Run a script for its named outputs. An input that is None is left out."""
+        return msgspec.json.decode(self.run(script, without_none(**request), resend=resend)[0])
+
+    def repeat(self, script: str, /, **request: Any) -> None:
+        """Run a script's steps until it has no more."""
+        while self.ask(script, **request)["has_more"]:
+            pass
 
     def _check_server(self, pool: ConnectionPool, connection: AbstractConnection) -> None:
         server_info = read_server_info(connection)
@@ -162,7 +173,6 @@ def _is_forgotten(error: RedisError) -> bool:
 
 
 def _round_trip(
-    pool: ConnectionPool,
     connection: AbstractConnection,
     command: Command,
     first: Command | None,
@@ -177,7 +187,5 @@ def _round_trip(
         meanwhile()
     if first:
         connection.read_response()
-    elif not meanwhile:
-        pool.eagerness.poll(connection)
     fields, blobs = connection.read_response()
     return fields, blobs

@@ -1,12 +1,28 @@
 """What redis-py's errors mean, and the same in WorkQueue's own terms."""
 
+import re
 from ssl import SSLCertVerificationError
 
 from redis import exceptions as redis_errors
 
-from workqueue.errors import LoginRefused, RedisFull, RedisUnavailable, SetupError, WorkQueueError
+from workqueue.errors import (
+    LoginRefused,
+    RedisFull,
+    RedisUnavailable,
+    ScriptError,
+    SetupError,
+    WorkQueueError,
+)
+from workqueue.store.redis.functions import library
+from workqueue.store.redis.scripts import load_script
 
 WRONG_NODE = (redis_errors.ReadOnlyError, redis_errors.MovedError, redis_errors.ClusterDownError)
+_LUA_LINE = re.compile(r'(?:@?user_(script|function)|\[string "<python>"\]):(\d+):? ?')
+# Raised inside a script, but about the server: a code such as WRONGTYPE or ACL, or one of these.
+_REFUSED_IN_SCRIPT = re.compile(
+    r"^[A-Z]{3,} |user executing the script|non local key|cluster is down|Unknown \w+ command"
+    r"|not allowed from script"
+)
 
 
 def is_broken(error: redis_errors.RedisError) -> bool:
@@ -21,13 +37,20 @@ def is_bad_login(error: redis_errors.RedisError) -> bool:
     )
 
 
-def translate(error: redis_errors.RedisError, where: str, may_have_run: bool) -> WorkQueueError:
+def translate(
+    error: redis_errors.RedisError, script: str, where: str, may_have_run: bool
+) -> WorkQueueError:
     cause = str(error).partition(" script: ")[0].rstrip(".")
     if cause.startswith("NEWERFORMAT"):
         return SetupError(
             f"the data in Redis is in stored format {cause.split()[1]}, which is newer than "
             "this WorkQueue can read; upgrade WorkQueue"
         )
+    line = _LUA_LINE.search(str(error))
+    if line and type(error) is redis_errors.ResponseError and not _REFUSED_IN_SCRIPT.search(cause):
+        source = library()[1] if line[1] == "function" else load_script(script)
+        problem = _LUA_LINE.sub("", cause).partition("\n")[0]
+        return ScriptError(f"a bug in WorkQueue's {source.locate(int(line[2]))}: {problem}")
     failure: RedisUnavailable
     if isinstance(error, redis_errors.OutOfMemoryError):
         outcome = "" if may_have_run else "; nothing was queued"

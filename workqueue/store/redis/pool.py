@@ -5,7 +5,6 @@ from typing import Any
 
 from redis.connection import AbstractConnection
 
-from workqueue.store.redis.eagerness import Eagerness
 from workqueue.store.redis.functions import BUSIEST, available_functions
 from workqueue.store.redis.scripts import load_script
 from workqueue.store.redis.server_info import ask
@@ -24,10 +23,9 @@ class ConnectionPool:
         self.pid = os.getpid()
         self.checked_at = -float("inf")
         self.awaits_replica = False
-        self.eagerness = Eagerness()
         self._idle: list[AbstractConnection] = []
         self._room = _MAX_IDLE_CONNECTIONS
-        self._functions: dict[str, bytes] | None = None
+        self._functions: dict[str, str] | None = None
 
     def take(self) -> AbstractConnection | None:
         try:

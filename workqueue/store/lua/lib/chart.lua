@@ -1,23 +1,23 @@
 -- Figures by the minute, for the last day.
---! use entries
+local entries = require('lib.entries')
 
-local CHART_MINUTES = 24 * 60
-local MINUTE = math.floor(NOW / 60000)
+local chart = {}
 
-local function chart_add(series, amount)
-  if amount > 0 then call('HINCRBY', key.chart, MINUTE .. ' ' .. series, amount) end
+local KEPT_MINUTES = 24 * 60
+
+function chart.add(ctx, series, amount)
+  ctx:add(ctx.keys.chart, math.floor(ctx.now / 60000) .. ' ' .. series, amount)
 end
 
 -- Keeps the greatest depth seen in each minute.
-local function sample_depth()
-  local depth, field = 0, MINUTE .. ' depth'
-  for _, queue in ipairs(call('SMEMBERS', key.queues)) do depth = depth + waiting_in(queue) end
-  local known = tonumber(call('HGET', key.chart, field))
-  if not known or depth > known then call('HSET', key.chart, field, depth) end
-  if not known then
-    for _, old in ipairs(call('HKEYS', key.chart)) do
-      if tonumber(string.match(old, '^%d+')) < MINUTE - CHART_MINUTES then later('HDEL', key.chart, old) end
-    end
-    flush_writes()
+function chart.sample_depth(ctx)
+  local key, minute, depth = ctx.keys.chart, math.floor(ctx.now / 60000), 0
+  for _, queue in ipairs(ctx:call('SMEMBERS', ctx.keys.queues)) do depth = depth + entries.count_pending(ctx, queue) end
+  local known = tonumber(ctx:call('HGET', key, minute .. ' depth'))
+  if not known or depth > known then ctx:write('HSET', key, minute .. ' depth', depth) end
+  for _, field in ipairs(known and {} or ctx:call('HKEYS', key)) do
+    if tonumber(string.match(field, '^%d+')) < minute - KEPT_MINUTES then ctx:write('HDEL', key, field) end
   end
 end
+
+return chart

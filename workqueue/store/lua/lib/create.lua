@@ -1,143 +1,131 @@
 -- Making tasks: for enqueue, for bare entries and for schedules.
--- A draft has id, queue and type, and may have retries, delay, run_at, unique, fingerprint (set
--- when the caller chose the id) and depends_on.
---! use dependencies
+-- A new task has id, queue, type and body. It may have retries, a fingerprint (when the caller chose
+-- the id), and the options that model/options.py marks as being for the scripts.
+local dependencies = require('lib.dependencies')
+local format = require('lib.format')
+local states = require('lib.states')
+local tasks = require('lib.tasks')
+local util = require('lib.util')
 
-local function unique_holder(digest)
-  local id = call('HGET', key.unique, digest)
-  local holder = id and load_task(id)
-  return holder and not ENDED[holder.state] and holder.id
+local create = {}
+
+local COUNTED_STATES = {'scheduled', 'blocked', 'active', 'retry', 'completed', 'failed', 'canceled'}
+
+function create.unique_holder(ctx, digest)
+  local id = ctx:call('HGET', ctx.keys.unique, digest)
+  local holder = id and tasks.load(ctx, id)
+  return holder and not format.ENDED[holder.state] and holder.id or nil
 end
 
-local function queue_is_unused(queue)
-  local fields = {}
-  for i, state in ipairs({'scheduled', 'blocked', 'active', 'retry', 'completed', 'failed', 'canceled'}) do
-    fields[i] = state .. ':' .. queue
+local function forget_if_unused(ctx, queue)
+  local keys, fields = ctx.keys, {}
+  for i, state in ipairs(COUNTED_STATES) do fields[i] = state .. ':' .. queue end
+  for _, count in ipairs(ctx:read_many('HMGET', keys.meta, fields)) do
+    if count then return end
   end
-  for _, count in ipairs(call('HMGET', key.meta, unpack(fields))) do
-    if count then return false end
-  end
-  return call('EXISTS', queue_key(queue), family.parked .. queue, family.handlers .. queue) == 0
+  if ctx:exists(keys.list(queue), keys.held_back .. queue) or ctx:exists(keys.handlers .. queue) then return end
+  ctx:write('SREM', keys.queues, queue)
+  ctx:delete(keys.wakeup .. queue)
+  ctx:call('HDEL', keys.meta, 'taken:' .. queue, 'total-completed:' .. queue, 'total-failed:' .. queue)
 end
 
-local function forget_unused_queues()
-  for _, queue in ipairs(call('SMEMBERS', key.queues)) do
-    if queue_is_unused(queue) then
-      call('SREM', key.queues, queue)
-      call('DEL', family.bell .. queue)
-      call('HDEL', key.meta, 'taken:' .. queue, 'total-completed:' .. queue, 'total-failed:' .. queue)
-    end
-  end
-end
-
-local function has_room_for_queues(drafts)
+local function has_room_for_queues(ctx, new_tasks)
   local queues = {}
-  for _, draft in ipairs(drafts) do
-    -- LLEN fails now, not halfway through the writes, if the key is no list.
-    queues[draft.queue] = queues[draft.queue] or call('LLEN', queue_key(draft.queue))
+  for _, new in ipairs(new_tasks) do
+    -- LLEN fails now, before anything is written, if the key is no list.
+    queues[new.queue] = queues[new.queue] or ctx:call('LLEN', ctx.keys.list(new.queue))
   end
   local function fits()
     local added = 0
-    for queue in pairs(queues) do added = added + 1 - call('SISMEMBER', key.queues, queue) end
-    return added == 0 or call('SCARD', key.queues) + added <= MOST_QUEUES
+    for queue in pairs(queues) do added = added + 1 - ctx:call('SISMEMBER', ctx.keys.queues, queue) end
+    return added == 0 or ctx:call('SCARD', ctx.keys.queues) + added <= util.MAX_QUEUES
   end
   if fits() then return true end
-  forget_unused_queues()
+  for _, queue in ipairs(ctx:call('SMEMBERS', ctx.keys.queues)) do forget_if_unused(ctx, queue) end
   return fits()
 end
 
--- Whether a draft is a stored task sent again. Only an id that the caller chose has a fingerprint.
-local function is_same_task(existing, draft)
-  if existing.extra.fingerprint then return existing.extra.fingerprint == draft.fingerprint end
-  return body_of(existing) == draft.body
+-- Whether it is a stored task sent again. Only an id that the caller chose has a fingerprint.
+local function is_resend(ctx, new, existing)
+  if existing.extra.fingerprint then return existing.extra.fingerprint == new.fingerprint end
+  return tasks.body(ctx, existing) == new.body
 end
 
--- Writes no task. Marks each draft that stands for an existing task with `same_as`, and returns
+-- Writes no task. Marks each new task that stands for an existing one with `same_as`, and returns
 -- a refusal for each that cannot be made.
-local function check_drafts(drafts)
-  local ids, rank_of, unique_ids = {}, {}, {}
-  local refusals = {}
+function create.check(ctx, new_tasks)
+  local ids, rank_of, unique_ids, refusals = {}, {}, {}, {}
   local function refuse(i, cause, parent)
-    refusals[#refusals + 1] = {cause = cause, index = i - 1, parent = parent}
-    drafts[i].is_refused = true
+    refusals[#refusals + 1], new_tasks[i].is_refused = {cause = cause, index = i - 1, parent = parent}, true
   end
 
-  for i, draft in ipairs(drafts) do ids[i] = draft.id end
-  for i, place in ipairs(read_many('HMGET', key.places, ids)) do
-    local draft = drafts[i]
-    local twin, existing = drafts[rank_of[draft.id] or 0], place and load_task(draft.id)
+  for i, new in ipairs(new_tasks) do ids[i] = new.id end
+  for i, status in ipairs(ctx:read_many('HMGET', ctx.keys.statuses, ids)) do
+    local new = new_tasks[i]
+    local twin = new_tasks[rank_of[new.id] or 0]
     if twin then
-      if twin.fingerprint ~= draft.fingerprint then refuse(i, 'conflict') end
-      draft.same_as = twin.same_as or twin.id
-    elseif existing then
-      if not is_same_task(existing, draft) then refuse(i, 'conflict') end
-      draft.same_as = draft.id
-    elseif draft.unique then
-      draft.same_as = unique_ids[draft.unique] or unique_holder(draft.unique) or nil
-      unique_ids[draft.unique] = draft.same_as or draft.id
+      if twin.fingerprint ~= new.fingerprint then refuse(i, 'conflict') end
+      new.same_as = twin.same_as or twin.id
+    elseif status then
+      if not is_resend(ctx, new, tasks.load(ctx, new.id)) then refuse(i, 'conflict') end
+      new.same_as = new.id
+    elseif new.unique then
+      new.same_as = unique_ids[new.unique] or create.unique_holder(ctx, new.unique)
+      unique_ids[new.unique] = new.same_as or new.id
     end
-    rank_of[draft.id] = rank_of[draft.id] or i
+    rank_of[new.id] = rank_of[new.id] or i
   end
-  for i, draft in ipairs(drafts) do
-    if draft.depends_on and not draft.same_as then
-      for position, parent in ipairs(read_many('HMGET', key.places, draft.depends_on)) do
-        local id = draft.depends_on[position]
-        if (rank_of[id] or i) < i and not drafts[rank_of[id]].is_refused then
-          draft.depends_on[position] = drafts[rank_of[id]].same_as or id
-        elseif not parent then
+  for i, new in ipairs(new_tasks) do
+    if new.depends_on and not new.same_as then
+      for position, status in ipairs(ctx:read_many('HMGET', ctx.keys.statuses, new.depends_on)) do
+        local id = new.depends_on[position]
+        if (rank_of[id] or i) < i and not new_tasks[rank_of[id]].is_refused then
+          new.depends_on[position] = new_tasks[rank_of[id]].same_as or id
+        elseif not status then
           refuse(i, 'unknown_parent', id)
           break
         end
       end
     end
   end
-  if #refusals == 0 and not has_room_for_queues(drafts) then
-    for i, draft in ipairs(drafts) do
-      if call('SISMEMBER', key.queues, draft.queue) == 0 then refuse(i, 'too_many_queues') end
+  if #refusals == 0 and not has_room_for_queues(ctx, new_tasks) then
+    for i, new in ipairs(new_tasks) do
+      if ctx:call('SISMEMBER', ctx.keys.queues, new.queue) == 0 then refuse(i, 'too_many_queues') end
     end
   end
   return refusals
 end
 
-local function new_task(draft)
+local function store_one(ctx, new)
   local task = {
-    id = draft.id, state = 'new', stamp = '-', queue = draft.queue, type = draft.type,
-    retries = draft.retries or '-', size = #draft.body, created = NOW_TEXT, run = false,
-    extra = NO_EXTRA, body = draft.body, position = draft.position, changed = false,
+    id = new.id, state = 'new', ready_at = '-', queue = new.queue, type = new.type, retries = new.retries or '-',
+    size = #new.body, created = ctx.now_text, lease = false, extra = tasks.NO_EXTRA, body = new.body,
+    position = new.position, changed = false,
   }
-  loaded[task.id] = task
-  touch(task)
-  later('HSET', key.bodies, task.id, task.body)
-  return task
-end
-
-local function apply_options(task, draft)
-  if draft.run_at or draft.delay then set_extra(task, 'due', draft.run_at or due_after(draft.delay)) end
-  if draft.fingerprint then set_extra(task, 'fingerprint', draft.fingerprint) end
-  if draft.unique then
-    set_extra(task, 'unique', draft.unique)
-    call('HSET', key.unique, draft.unique, task.id)
+  ctx.loaded[task.id] = task
+  ctx:write('HSET', ctx.keys.bodies, task.id, task.body)
+  tasks.set(ctx, task, 'due', new.run_at or states.due_after(ctx, new.delay or 0))
+  tasks.set(ctx, task, 'fingerprint', new.fingerprint)
+  if new.unique then
+    tasks.set(ctx, task, 'unique', new.unique)
+    ctx:write('HSET', ctx.keys.unique, new.unique, task.id)
   end
+  if not new.depends_on then return states.push_when_due(ctx, task, 'scheduled') end
+  tasks.set(ctx, task, 'parents', #new.depends_on)
+  ctx:write_each('RPUSH', ctx.keys.parents .. task.id, new.depends_on)
+  dependencies.block(ctx, task)
 end
 
--- The drafts must have passed check_drafts, and parents must come before their dependents.
-local function create_tasks(drafts)
-  local last_queue
-  for _, draft in ipairs(drafts) do
-    if not draft.same_as then
-      if draft.queue ~= last_queue then
-        last_queue = draft.queue
-        later('SADD', key.queues, last_queue)
-      end
-      local task = new_task(draft)
-      apply_options(task, draft)
-      if draft.depends_on then
-        set_extra(task, 'parents', #draft.depends_on)
-        later_for_each(draft.depends_on, 'RPUSH', family.parents .. task.id)
-        block_on_parents(task)
-      else
-        push_when_due(task, 'scheduled')
-      end
+-- They must have passed check(), and parents must come before their dependents.
+function create.store(ctx, new_tasks)
+  local queues = {}
+  for _, new in ipairs(new_tasks) do
+    if not new.same_as then
+      store_one(ctx, new)
+      queues[new.queue] = true
     end
   end
+  for queue in pairs(queues) do ctx:write('SADD', ctx.keys.queues, queue) end
 end
+
+return create

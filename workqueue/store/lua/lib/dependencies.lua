@@ -1,29 +1,20 @@
--- Tasks that wait for tasks. The chores are done strictly in order, by whichever script is next:
+-- Tasks that wait for tasks. The queued work is done strictly in order, by whichever script is next:
 --   link   check a blocked task's parents, and draw an edge from each that has not completed
---   tell   pass a parent's fate along its edges
+--   tell   propagate a parent's fate along its edges
 --   unpin  let go of a task's parents, whose results were kept for it
---! use states
+local endings = require('lib.endings')
+local references = require('lib.references')
+local states = require('lib.states')
+local tasks = require('lib.tasks')
+local util = require('lib.util')
 
-local CHORE_COST = 4       -- in tasks moved
+local dependencies = {}
+
+local WORK_COST = 4        -- in tasks moved
 local PARENT_COST = 2000   -- in bytes handled
 
-local function id_in(reference)
-  return match(reference, '^[^@]+')
-end
-
--- The task behind each reference (or plain id), or false where it is gone.
-local function load_referenced(references)
-  local ids = {}
-  for i, reference in ipairs(references) do ids[i] = id_in(reference) end
-  local tasks = load_tasks(ids)
-  for i, task in ipairs(tasks) do
-    if task and references[i] ~= task.id and references[i] ~= reference_to(task) then tasks[i] = false end
-  end
-  return tasks
-end
-
-local function edges_from(reference, most)
-  return call('ZRANGEBYLEX', key.edges, '[' .. reference .. ' ', '(' .. reference .. '!', 'LIMIT', 0, most)
+function dependencies.edges_from(ctx, reference, most)
+  return ctx:call('ZRANGEBYLEX', ctx.keys.edges, '[' .. reference .. ' ', '(' .. reference .. '!', 'LIMIT', 0, most)
 end
 
 -- The position tells apart the edges of a task that names one parent twice.
@@ -31,112 +22,113 @@ local function edge_for(reference, child_id, position)
   return reference .. ' ' .. child_id .. ' ' .. position
 end
 
-local function child_on(edge)
-  return match(edge, ' ([^ ]+)')
+function dependencies.child_on(edge)
+  return string.match(edge, ' ([^ ]+)')
 end
 
--- Reads the results of up to `most` of a task's parents, in order, until they pass `most_bytes`.
-local function parent_results(id, skip, most, most_bytes)
-  local references, results, size = call('LRANGE', family.parents .. id, skip, skip + most - 1), {}, 0
-  for i, parent in ipairs(load_referenced(references)) do
-    results[i] = parent and call('HGET', key.results, parent.id) or
-      call('HGET', key.pinned, references[i]) or 'null'
+-- Reads the results of up to `most` of a task's parents, in order, until they pass `max_bytes`.
+function dependencies.parent_results(ctx, id, skip, most, max_bytes)
+  local names, results, size = ctx:call('LRANGE', ctx.keys.parents .. id, skip, skip + most - 1), {}, 0
+  for i, parent in ipairs(references.load(ctx, names)) do
+    results[i] = parent and ctx:call('HGET', ctx.keys.results, parent.id) or
+      ctx:call('HGET', ctx.keys.pinned, names[i]) or 'null'
     size = size + #results[i]
-    if size > most_bytes then break end
+    if size > max_bytes then break end
   end
-  bytes_handled = bytes_handled + size + #results * PARENT_COST
+  ctx.bytes_handled = ctx.bytes_handled + size + #results * PARENT_COST
   return results
 end
 
-local function block_on_parents(task)
-  move(task, 'blocked', nil, task.created)
-  set_extra(task, 'checked', 0)
-  set_extra(task, 'waits', 0)
-  add_chore('link', reference_to(task))
+function dependencies.block(ctx, task)
+  states.move(ctx, task, 'blocked', nil, task.created)
+  tasks.set(ctx, task, 'checked', 0)
+  tasks.set(ctx, task, 'waits', 0)
+  references.add_work(ctx, 'link', task)
 end
 
-local function cancel_for_parent(child, reference, fate)
-  end_task(child, 'canceled', 'task ' .. id_in(reference) .. ', which it depends on, ' .. fate)
+local function cancel_for_parent(ctx, child, reference, fate)
+  endings.cancel(ctx, child, 'task ' .. references.id_in(reference) .. ', which it depends on, ' .. fate)
 end
 
-local function wait_for_fewer(child, fewer)
+local function wait_for_fewer(ctx, child, fewer)
   local waits = child.extra.waits - fewer
-  set_extra(child, 'waits', waits > 0 and waits or nil)
-  if waits <= 0 then push_when_due(child, 'scheduled') end
+  tasks.set(ctx, child, 'waits', waits > 0 and waits or nil)
+  if waits <= 0 then states.push_when_due(ctx, child, 'scheduled') end
 end
 
--- Each chore takes a budget, and returns how much of it was used and whether it is done.
+-- Each kind of work takes a budget, and returns how much of it was used and whether it is done.
+local work = {}
 
-local function link(reference, _, budget)
-  local child = load_referenced({reference})[1]
+function work.link(ctx, reference, budget)
+  local keys, child = ctx.keys, references.load(ctx, {reference})[1]
   if not (child and child.state == 'blocked' and child.extra.checked) then return 0, true end
-  local list, from = family.parents .. child.id, child.extra.checked
-  local names = call('LRANGE', list, from, from + budget - 1)
-  local drawn = 0
-  for i, parent in ipairs(load_referenced(names)) do
-    local name = parent and reference_to(parent) or names[i]
+  local list, from = keys.parents .. child.id, child.extra.checked
+  local names, drawn = ctx:call('LRANGE', list, from, from + budget - 1), 0
+  for i, parent in ipairs(references.load(ctx, names)) do
+    local name = parent and references.to(parent) or names[i]
     if name ~= names[i] then
-      call('LSET', list, from + i - 1, name)
-      call('HINCRBY', key.pins, name, 1)
-      set_extra(parent, 'pinned', true)
+      ctx:call('LSET', list, from + i - 1, name)
+      ctx:add(keys.pins, name, 1)
+      tasks.set(ctx, parent, 'pinned', true)
     end
-    local state = parent and parent.state or
-      call('HEXISTS', key.pinned, name) == 1 and 'completed' or 'deleted'
+    local state = parent and parent.state or ctx:call('HEXISTS', keys.pinned, name) == 1 and 'completed' or 'deleted'
     if state == 'canceled' or state == 'deleted' then
-      cancel_for_parent(child, name, 'was ' .. state)
+      cancel_for_parent(ctx, child, name, 'was ' .. state)
       return i, true
     elseif state == 'completed' then
-      call('ZREM', key.edges, edge_for(name, child.id, from + i))
+      ctx:write('ZREM', keys.edges, edge_for(name, child.id, from + i))
     else
-      call('ZADD', key.edges, 0, edge_for(name, child.id, from + i))
+      ctx:write('ZADD', keys.edges, 0, edge_for(name, child.id, from + i))
       drawn = drawn + 1
     end
   end
   local is_done = #names < budget
-  set_extra(child, 'waits', child.extra.waits + drawn)
-  set_extra(child, 'checked', not is_done and from + #names or nil)
-  if is_done then wait_for_fewer(child, 0) end
+  tasks.set(ctx, child, 'waits', child.extra.waits + drawn)
+  tasks.set(ctx, child, 'checked', not is_done and from + #names or nil)
+  if is_done then wait_for_fewer(ctx, child, 0) end
   return #names, is_done
 end
 
-local function tell(reference, fate, budget)
-  local edges = edges_from(reference, budget)
+function work.tell(ctx, reference, budget, fate)
+  local edges = dependencies.edges_from(ctx, reference, budget)
   for i, edge in ipairs(edges) do
-    local child = load_task(child_on(edge))
+    local child = tasks.load(ctx, dependencies.child_on(edge))
     -- One that is yet to be linked will look for itself.
     if child and child.state == 'blocked' and not child.extra.checked then
-      if fate == 'completed' then wait_for_fewer(child, 1) else cancel_for_parent(child, reference, fate) end
+      if fate == 'completed' then wait_for_fewer(ctx, child, 1) else cancel_for_parent(ctx, child, reference, fate) end
     end
-    later('ZREM', key.edges, edge)
-    if step_is_full() then return i, false end
+    ctx:write('ZREM', ctx.keys.edges, edge)
+    if ctx:step_is_full() then return i, false end
   end
   return #edges, #edges < budget
 end
 
-local function unpin(reference, _, budget)
-  local list = family.unpinning .. reference
-  local length, names = call('LLEN', list), call('RPOP', list, budget) or {}
+function work.unpin(ctx, reference, budget)
+  local keys, list = ctx.keys, ctx.keys.unpinning .. reference
+  local length, names = ctx:call('LLEN', list), ctx:call('RPOP', list, budget) or {}
   for i, name in ipairs(names) do
-    later('ZREM', key.edges, edge_for(name, id_in(reference), length + 1 - i))
-    if name ~= id_in(name) and call('HINCRBY', key.pins, name, -1) <= 0 then
-      call('HDEL', key.pins, name)
-      call('HDEL', key.pinned, name)
+    ctx:write('ZREM', keys.edges, edge_for(name, references.id_in(reference), length + 1 - i))
+    if name ~= references.id_in(name) and ctx:call('HINCRBY', keys.pins, name, -1) <= 0 then
+      ctx:write('HDEL', keys.pins, name)
+      ctx:write('HDEL', keys.pinned, name)
     end
   end
   return #names, #names < budget
 end
 
--- Commits, then does a step's worth of chores. Returns true if some are left.
-local function commit_and_settle()
-  local budget = STEP_TASKS
+-- Commits, then does a step's worth of the queued work. Returns true if some is left.
+function dependencies.commit_and_resolve(ctx)
+  local budget = util.STEP_TASKS
   while true do
-    commit()
-    local chore = call('LINDEX', key.settling, 0)
-    if not chore then return false end
-    if budget <= 0 or (budget < STEP_TASKS and step_is_full()) then return true end
-    local name, reference, fate = match(chore, '^(%l+) ([^ ]+) (.*)$')
-    local used, is_done = ({link = link, tell = tell, unpin = unpin})[name](reference, fate, budget)
-    if is_done then call('LPOP', key.settling) end
-    budget = budget - used - CHORE_COST
+    states.commit(ctx)
+    local line = ctx:call('LINDEX', ctx.keys.dependency_work, 0)
+    if not line then return false end
+    if budget <= 0 or (budget < util.STEP_TASKS and ctx:step_is_full()) then return true end
+    local kind, reference, fate = string.match(line, '^(%l+) ([^ ]+) (.*)$')
+    local used, is_done = work[kind](ctx, reference, budget, fate)
+    if is_done then ctx:call('LPOP', ctx.keys.dependency_work) end
+    budget = budget - used - WORK_COST
   end
 end
+
+return dependencies

@@ -1,102 +1,103 @@
--- A queue is a plain list of task JSON. An entry that WorkQueue made opens with the id and stamp
+-- A queue is a plain list of task JSON. An entry that WorkQueue made opens with the id and ready_at
 -- of its record. Removing one from the middle would scan the list, so it is marked stale instead.
---! use records
+local format = require('lib.format')
+local tasks = require('lib.tasks')
+local util = require('lib.util')
 
-local STAMPED = '^{"id":"([^"]+)","stamp":(%d+),'
-local STALE, BARE = 1, 2
-local READ_CHUNK = 32
+local entries = {STALE = 1, BARE = 2, READ_CHUNK = 32}
 
-local entries_per_read = 4   -- they can be 1 MiB each, so more are read only if they prove small
+local COUNTS = {'attempts', 'retried', 'crashes', 'parents'}
 
-local function entry_for(task)
+function entries.of(ctx, task)
   local extra, counts = task.extra, ''
-  if extra ~= NO_EXTRA then
-    for _, name in ipairs({'attempts', 'retried', 'crashes', 'parents'}) do
+  if extra ~= tasks.NO_EXTRA then
+    for _, name in ipairs(COUNTS) do
       if extra[name] then counts = counts .. '"' .. name .. '":' .. extra[name] .. ',' end
     end
   end
-  return entry_line(task.id, task.stamp, extra.left or task.retries, counts, body_of(task))
+  return format.entry(task.id, task.ready_at, extra.left or task.retries, counts, tasks.body(ctx, task))
 end
 
--- Reads a few entries from position `from`. Returns them, their ids, their kinds, and the set of
--- those that are marked. A kind is the task's type, or STALE, or BARE for an entry that came from
--- another client (or whose task has vanished).
-local function read_entries(queue, from, wanted)
-  local entries = call('LRANGE', queue_key(queue), from, from + math.min(wanted, entries_per_read) - 1)
-  local ids, stamps, marked, size = {}, {}, {}, 0
-  for i = 1, #entries do
-    local id, stamp = match(entries[i], STAMPED)
-    ids[i], stamps[i], size = id or '', stamp or '', size + #entries[i]
+-- Reads a few entries from position `from`. Returns them, their ids, their kinds, and which have an
+-- extra. A kind is the task's type, or STALE, or BARE for an entry that came from another client
+-- (or whose task has vanished). Entries can be 1 MiB each, so more are read only if they prove small.
+function entries.read(ctx, queue, from, wanted)
+  local texts = ctx:call('LRANGE', ctx.keys.list(queue), from, from + math.min(wanted, ctx.entries_per_read) - 1)
+  local ids, ready_ats, has_extra, size = {}, {}, {}, 0
+  local match, listed_status, head = string.match, format.listed_status, format.ENTRY_HEAD
+  for i = 1, #texts do
+    local id, ready_at = match(texts[i], head)
+    ids[i], ready_ats[i], size = id or '', ready_at or '', size + #texts[i]
   end
-  bytes_handled = bytes_handled + size
-  if size > 0 then entries_per_read = math.min(math.ceil(#entries * STEP_BYTES / 4 / size), READ_CHUNK) end
-  local kinds = read_many('HMGET', key.places, ids)
-  local last_type = ''
-  for i = 1, #entries do
+  ctx.bytes_handled = ctx.bytes_handled + size
+  if size > 0 then
+    ctx.entries_per_read = math.min(math.ceil(#texts * util.STEP_BYTES / 4 / size), entries.READ_CHUNK)
+  end
+  local kinds, last_type = ctx:read_many('HMGET', ctx.keys.statuses, ids), ''
+  for i = 1, #texts do
     -- Most tasks are of the type before them, and that is quicker to confirm than to read.
-    if kinds[i] == listed_place(queue, stamps[i], last_type) then
+    if kinds[i] == listed_status(queue, ready_ats[i], last_type) then
       kinds[i] = last_type
     else
-      local mark, its_queue, stamp, task_type = match(kinds[i] or '', '^pending(%+?) ([^ ]+) (%d+) (.*)')
-      if stamp == stamps[i] and its_queue == queue then
-        kinds[i], marked[i], last_type = task_type, mark == '+', task_type
+      local mark, its_queue, ready_at, task_type = match(kinds[i] or '', '^pending(%+?) ([^ ]+) (%d+) (.*)')
+      if ready_at == ready_ats[i] and its_queue == queue then
+        kinds[i], has_extra[i], last_type = task_type, mark == '+', task_type
       else
         local is_stale = ids[i] ~= '' and
-          call('SISMEMBER', family.stale .. queue, ids[i] .. ' ' .. stamps[i]) == 1
-        kinds[i] = is_stale and STALE or BARE
+          ctx:call('SISMEMBER', ctx.keys.stale .. queue, ids[i] .. ' ' .. ready_ats[i]) == 1
+        kinds[i] = is_stale and entries.STALE or entries.BARE
       end
     end
   end
-  return entries, ids, kinds, marked
+  return texts, ids, kinds, has_extra
 end
 
 -- Calls visit(kind, id, entry, position) on up to `most` entries, until it returns true.
-local function walk_entries(queue, from, most, visit)
+function entries.walk(ctx, queue, from, most, visit)
   local position = from
-  while position < from + most and not step_is_full() do
-    local entries, ids, kinds = read_entries(queue, position, from + most - position)
-    if #entries == 0 then return end
-    for i = 1, #entries do
-      if visit(kinds[i], ids[i], entries[i], position) then return end
+  while position < from + most and not ctx:step_is_full() do
+    local texts, ids, kinds = entries.read(ctx, queue, position, from + most - position)
+    if #texts == 0 then return end
+    for i = 1, #texts do
+      if visit(kinds[i], ids[i], texts[i], position) then return end
       position = position + 1
     end
   end
 end
 
-local function forget_stale(queue, entry)
-  local id, stamp = match(entry, STAMPED)
-  later('SREM', family.stale .. queue, id .. ' ' .. stamp)
+function entries.forget_stale(ctx, queue, entry)
+  ctx:write('SREM', ctx.keys.stale .. queue, table.concat({string.match(entry, format.ENTRY_HEAD)}, ' '))
 end
 
--- `taken` lets a listing keep its place in a list whose head moves.
-local function drop_head(queue, count)
+-- `taken` lets a listing keep its position in a list whose head moves.
+function entries.drop_head(ctx, queue, count)
   if count > 0 then
-    call('LTRIM', queue_key(queue), count, -1)
-    tally('taken', queue, count)
+    ctx:call('LTRIM', ctx.keys.list(queue), count, -1)
+    ctx:add(ctx.keys.meta, 'taken:' .. queue, count)
   end
 end
 
-local function has_stale_head(queue)
-  local _, _, kinds = read_entries(queue, 0, 1)
-  return kinds[1] == STALE
+local function has_stale_head(ctx, queue)
+  return select(3, entries.read(ctx, queue, 0, 1))[1] == entries.STALE
 end
 
 -- For queues that no worker reads. Returns true if a step was not enough.
-local function drop_stale_head(queue)
-  if not has_stale_head(queue) then return false end
+function entries.drop_stale_head(ctx, queue)
+  if not has_stale_head(ctx, queue) then return false end
   local stale = 0
-  walk_entries(queue, 0, 2 * STEP_TASKS, function(kind, _, entry)
-    if kind ~= STALE then return true end
-    forget_stale(queue, entry)
+  entries.walk(ctx, queue, 0, 2 * util.STEP_TASKS, function(kind, _, entry)
+    if kind ~= entries.STALE then return true end
+    entries.forget_stale(ctx, queue, entry)
     stale = stale + 1
   end)
-  drop_head(queue, stale)
-  flush_writes()
-  if call('EXISTS', queue_key(queue)) == 0 then call('DEL', family.bell .. queue) end
-  return has_stale_head(queue)
+  entries.drop_head(ctx, queue, stale)
+  if not ctx:exists(ctx.keys.list(queue)) then ctx:delete(ctx.keys.wakeup .. queue) end
+  return has_stale_head(ctx, queue)
 end
 
-local function waiting_in(queue)
-  local listed = call('LLEN', queue_key(queue)) - call('SCARD', family.stale .. queue)
-  return math.max(listed, 0) + call('ZCARD', family.parked .. queue)
+function entries.count_pending(ctx, queue)
+  local listed = ctx:call('LLEN', ctx.keys.list(queue)) - ctx:call('SCARD', ctx.keys.stale .. queue)
+  return math.max(listed, 0) + ctx:call('ZCARD', ctx.keys.held_back .. queue)
 end
+
+return entries

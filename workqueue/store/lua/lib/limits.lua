@@ -1,27 +1,24 @@
 -- Fleet-wide limits. A limit has a name and any of `starts` per `window` ms, `max_running` and
--- `key`. It is counted in a bucket, one for each value of the key, which also names its lane.
---! use records
+-- `key`. It is counted in a bucket, one for each value of the key, which also names its wait set.
+local tasks = require('lib.tasks')
+local util = require('lib.util')
+local wait_sets = require('lib.wait_sets')
+
+local limits = {}
 
 local LATEST_BOOKING = 3000   -- ms; no worker promises to start later than this
 
-local limit_by_type, slots_taken = {}, {}
-
--- `declared` is the limit in the claiming worker's code. An operator's takes its place.
-local function limit_on(task_type, declared)
-  local limit = limit_by_type[task_type]
-  if limit == nil then
-    local name = declared and declared.name or task_type
-    local overrides = call('HMGET', key.limits, name, task_type)
-    local override = overrides[1] or overrides[2]
-    limit = override and cjson.decode(override) or declared or false
-    if limit then limit.name = name end
-    limit_by_type[task_type] = limit
-  end
+-- `declared` is the limit in the fetching worker's code. An operator's takes its place.
+function limits.on_type(ctx, task_type, declared)
+  local name = declared and declared.name or task_type
+  local overrides = ctx:call('HMGET', ctx.keys.limits, name, task_type)
+  local override = overrides[1] or overrides[2]
+  local limit = override and cjson.decode(override) or declared
+  if limit then limit.name = name end
   return limit
 end
 
-local function key_value(task, argument)
-  local body = body_of(task)
+local function key_value(body, argument)
   local readable, decoded = pcall(cjson.decode, body)
   local value = readable and decoded.payload[argument]
   if type(value) == 'number' and math.abs(value) >= 2 ^ 53 then
@@ -38,35 +35,51 @@ local function key_value(task, argument)
   return (type(value) == 'string' or value == true) and tostring(value) or ''
 end
 
-local function bucket_of(task, limit)
-  local value = limit.key and ':' .. string.sub(redis.sha1hex(key_value(task, limit.key)), 1, 20)
+function limits.bucket_of(ctx, task, limit)
+  local value = limit.key and ':' .. string.sub(redis.sha1hex(key_value(tasks.body(ctx, task), limit.key)), 1, 20)
   return 'limit:' .. limit.name .. (value or '')
 end
 
 -- When the bucket may next admit a task: nil for now, 'inf' for when a slot is freed.
-local function limit_opens_at(bucket, limit)
-  local running = limit.max_running and (call('HGET', key.running, bucket) or 0) + (slots_taken[bucket] or 0)
+function limits.opens_at(ctx, bucket, limit)
+  local running = limit.max_running and
+    (ctx:call('HGET', ctx.keys.running, bucket) or 0) + (ctx.fetch.slots_taken[bucket] or 0)
   if running and running >= limit.max_running then return 'inf' end
-  local oldest = limit.starts and call('LINDEX', family.starts .. bucket, limit.starts - 1)
+  local oldest = limit.starts and ctx:call('LINDEX', ctx.keys.starts .. bucket, limit.starts - 1)
   local opens = oldest and oldest + limit.window
-  return opens and opens > NOW and digits(opens * 1000) or nil
+  return opens and opens > ctx.now and util.digits(opens * 1000) or nil
 end
 
 -- A start is booked for the latest moment at which the worker will make it, since the rate must
 -- hold between real starts and not just between claims.
-local function charge_limit(task, bucket, limit, start_within)
-  slots_taken[bucket] = (slots_taken[bucket] or 0) + 1
-  set_extra(task, 'slot', bucket)
+function limits.charge(ctx, task, bucket, limit)
+  ctx.fetch.slots_taken[bucket] = (ctx.fetch.slots_taken[bucket] or 0) + 1
+  tasks.set(ctx, task, 'slot', bucket)
   if limit.starts then
-    local starts, booked = family.starts .. bucket, digits(NOW + start_within)
-    call('LPUSH', starts, booked)
-    call('LTRIM', starts, 0, limit.starts - 1)
-    call('PEXPIRE', starts, limit.window + LATEST_BOOKING)
-    set_extra(task, 'booked', booked)
+    local starts, booked = ctx.keys.starts .. bucket, util.digits(ctx.now + ctx.fetch.start_within)
+    ctx:call('LPUSH', starts, booked)
+    ctx:call('LTRIM', starts, 0, limit.starts - 1)
+    ctx:call('PEXPIRE', starts, limit.window + LATEST_BOOKING)
+    tasks.set(ctx, task, 'booked', booked)
   end
 end
 
--- After the commit, so that no error before it can leave a slot taken by nobody.
-local function save_slots()
-  for bucket, count in pairs(slots_taken) do call('HINCRBY', key.running, bucket, count) end
+-- Call it after the commit, so that no error before that can leave a slot taken by nobody.
+function limits.save_slots(ctx)
+  for bucket, count in pairs(ctx.fetch.slots_taken) do ctx:add(ctx.keys.running, bucket, count) end
 end
+
+-- Gives back a `max_running` slot and wakes the wait sets that need one.
+function limits.free_slot(ctx, task)
+  local bucket, keys = task.extra.slot, ctx.keys
+  tasks.set(ctx, task, 'slot', nil)
+  tasks.set(ctx, task, 'booked', nil)
+  if ctx:call('HINCRBY', keys.running, bucket, -1) <= 0 then ctx:write('HDEL', keys.running, bucket) end
+  for _, queue in ipairs(ctx:call('SMEMBERS', keys.sleepers .. bucket)) do
+    ctx:call('ZADD', wait_sets.index(ctx, 'limit', queue), 'XX', ctx.now_micros_text, bucket)
+    ctx.wait_set_news[queue] = true
+  end
+  ctx:delete(keys.sleepers .. bucket)
+end
+
+return limits

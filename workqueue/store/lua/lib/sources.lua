@@ -1,107 +1,128 @@
--- Taking from one queue: its lanes and its list. A source is the queue with a claim's place in it.
---! use admission
+-- Taking from one queue: its wait sets and its list. A source is a queue with a fetch's position in it.
+local admission = require('lib.admission')
+local entries = require('lib.entries')
+local tasks = require('lib.tasks')
+local wait_sets = require('lib.wait_sets')
 
-local LANES_PER_STEP = 100
+local sources = {}
 
-local function head_of(lane)
-  if not lane.tasks or lane.at > #lane.tasks then
-    lane.read = (lane.read or 0) + (lane.tasks and #lane.tasks or 0)
-    local ids = call('ZRANGE', lane.key, lane.read, lane.read + math.min(lane.read, READ_CHUNK))
-    lane.tasks, lane.at = load_indexed(lane.key, ids), 1
-    lane.size = lane.size - (#ids - #lane.tasks)
+local WAIT_SETS_PER_STEP = 100
+
+-- Tasks are read in growing chunks. Those before `at` have left the set.
+local function head_of(ctx, set)
+  if not set.tasks or set.at > #set.tasks then
+    local ids = ctx:call('ZRANGE', set.key, 0, math.min(set.tasks and 2 * #set.tasks or 0, entries.READ_CHUNK))
+    set.tasks, set.at = tasks.load_indexed(ctx, set.key, ids), 1
+    set.size = set.size - (#ids - #set.tasks)
   end
-  return lane.tasks[lane.at]
+  return set.tasks[set.at]
 end
 
-local function take_from_lane(source, lane)
-  lane.look_at = NOW_MICROS_TEXT   -- to the back of the line, so that lanes take turns
-  while has_budget() do
-    local task = head_of(lane)
+local function take_from_wait_set(ctx, source, set)
+  set.look_at = ctx.now_micros_text   -- behind the others, so that wait sets take turns
+  while admission.has_budget(ctx) do
+    local task = head_of(ctx, set)
     if not task then return false end
-    local route = route_for(task.type, source)
-    if not route.pool and lane.kind == 'limit' then return false end
-    local home, opens_at = home_of(task, route)
-    if home == lane.name then
-      lane.look_at = opens_at or lane.look_at
-      if opens_at or not can_run(task, route) then return false end
-      lane.at = lane.at + 1
-      take(task, route, home)
+    local route = admission.route_for(ctx, task.type, source)
+    if not route.pool and set.kind == 'limit' then return false end
+    local name, opens_at = admission.wait_set_for(ctx, task, route)
+    if name == set.name then
+      set.look_at = opens_at or set.look_at
+      if opens_at or not admission.can_run(ctx, task, route) then return false end
+      set.at = set.at + 1
+      admission.claim(ctx, task, route, name)
       return true
     end
-    lane.at = lane.at + 1
-    set_aside(task, home)
+    set.at = set.at + 1
+    admission.hold_back(ctx, task, name)
   end
 end
 
-local function take_from_lanes(source, kind)
+local function take_from_wait_sets(ctx, source, kind)
   local ready = source.ready[kind]
   if not ready then
-    ready = call('ZRANGEBYSCORE', lanes_key(kind, source.name), '-inf', NOW_MICROS_TEXT,
-      'LIMIT', 0, LANES_PER_STEP)
+    ready = ctx:call('ZRANGEBYSCORE', wait_sets.index(ctx, kind, source.name), '-inf', ctx.now_micros_text,
+      'LIMIT', 0, WAIT_SETS_PER_STEP)
     ready.at, source.ready[kind] = 1, ready
   end
-  while ready[ready.at] and has_budget() do
-    local lane = open_lane(source.name, ready[ready.at])
-    if take_from_lane(source, lane) then return true end
+  while ready[ready.at] and admission.has_budget(ctx) do
+    local set = wait_sets.open(ctx, source.name, ready[ready.at])
+    if take_from_wait_set(ctx, source, set) then return true end
     ready.at = ready.at + 1
-    -- More lanes may be ready than one step looks at.
-    local has_cleared = lane.size == 0 or lane.look_at ~= NOW_MICROS_TEXT
-    if #ready == LANES_PER_STEP and has_cleared then unfinished = true end
+    -- More wait sets may be ready than one step looks at.
+    local has_cleared = set.size == 0 or set.look_at ~= ctx.now_micros_text
+    if #ready == WAIT_SETS_PER_STEP and has_cleared then ctx.fetch.is_unfinished = true end
   end
 end
 
-local function take_or_set_aside(task, route, entry)
+local function claim_or_hold_back(ctx, task, route, entry)
   task.popped = true
-  local home, opens_at = home_of(task, route)
-  local is_behind_others = route.limit and open_lane(task.queue, home).size > 0
-  if not opens_at and not is_behind_others and can_run(task, route) then
-    return take(task, route, home, entry)
+  local name, opens_at = admission.wait_set_for(ctx, task, route)
+  local is_behind_others = route.limit and wait_sets.open(ctx, task.queue, name).size > 0
+  if not opens_at and not is_behind_others and admission.can_run(ctx, task, route) then
+    return admission.claim(ctx, task, route, name, entry)
   end
-  local lane = set_aside(task, home)
-  lane.look_at = opens_at or lane.look_at
+  local set = admission.hold_back(ctx, task, name)
+  set.look_at = opens_at or set.look_at
 end
 
-local function take_from_list(source, most)
-  local goal, room, routes, crowd_ids = #claimed + most, demand.room, source.routes, source.ids
-  local entries, ids, kinds, marked, at = unpack(source.chunk)
+-- Tasks with no extra and no limit are only noted in source.batch, and move together later.
+local function take_from_list(ctx, source, most)
+  local fetch, routes, batch = ctx.fetch, source.routes, source.batch
+  local claimed, room, popped = fetch.claimed, fetch.room, fetch.popped
+  local goal, texts, ids, kinds, has_extra, at = #claimed + most, unpack(source.chunk)
   while not source.list_is_done and #claimed < goal do
-    if at > #entries then
-      if not has_budget() then break end
-      entries, ids, kinds, marked = read_entries(source.name, source.popped, wanted + passed_over)
+    if at > #texts then
+      if not admission.has_budget(ctx) then break end
+      texts, ids, kinds, has_extra = entries.read(ctx, source.name, source.popped, fetch.wanted + fetch.passed_over)
       at = 1
     end
     local id, kind = ids[at], kinds[at]
-    local route = routes[kind] or type(kind) == 'string' and route_for(kind, source)
+    local route = routes[kind] or type(kind) == 'string' and admission.route_for(ctx, kind, source)
     local free = route and not route.limit and room[route.pool]
     if not id then
       source.list_is_done, source.is_empty = true, true
-    elseif kind == BARE or (route and popped_ids[id]) then
-      source.list_is_done, bare_queue, unfinished = true, source.name, true
-    elseif free == 0 and not full_from_start[route.pool] then
+    elseif kind == entries.BARE or (route and popped[id]) then
+      source.list_is_done, fetch.bare_queue, fetch.is_unfinished = true, source.name, true
+    elseif free == 0 and not fetch.full_from_start[route.pool] then
       -- This call filled the pool. The next shows whether the task must be got past.
-      source.list_is_done, unfinished = true, true
+      source.list_is_done, fetch.is_unfinished = true, true
     else
-      if kind == STALE then
-        forget_stale(source.name, entries[at])
-        passed_over = passed_over + 1
-      elseif free and free > 0 and not marked[at] then
-        popped_ids[id], crowd_ids[#crowd_ids + 1] = true, id
-        count_claim(entries[at], route.pool)
+      if kind == entries.STALE then
+        entries.forget_stale(ctx, source.name, texts[at])
+        fetch.passed_over = fetch.passed_over + 1
+      elseif free and free > 0 and not has_extra[at] then
+        popped[id], batch[#batch + 1] = true, id
+        admission.count_claim(fetch, texts[at], route.pool)
       else
-        popped_ids[id] = true
-        take_or_set_aside(load_task(id), route, entries[at])
+        popped[id] = true
+        claim_or_hold_back(ctx, tasks.load(ctx, id), route, texts[at])
       end
       at, source.popped = at + 1, source.popped + 1
     end
   end
-  source.chunk = {entries, ids, kinds, marked, at}
+  source.chunk = {texts, ids, kinds, has_extra, at}
   return #claimed > goal - most
 end
 
--- Tasks in type lanes are older than the list's, so they go first. Limit lanes take turns with
--- both, so that neither one tenant's backlog nor the rest can keep every thread to itself.
-local function take_from(source, most)
-  if not source.has_lanes then return take_from_list(source, most) end
-  if source.turn % 2 == 0 and take_from_lanes(source, 'limit') then return true end
-  return take_from_lanes(source, 'type') or take_from_list(source, 1) or take_from_lanes(source, 'limit')
+-- Turns a queue of the request into a source, unless it has nothing.
+function sources.open(ctx, queue)
+  local held_back = ctx.keys.held_back .. queue.name
+  queue.is_empty = not ctx:exists(ctx.keys.list(queue.name), held_back)
+  if queue.is_empty then return nil end
+  queue.has_wait_sets = ctx:exists(held_back)
+  queue.pass, queue.turn, queue.ready, queue.routes = queue.pass or 0, queue.turn or 0, {}, {}
+  queue.chunk, queue.popped, queue.batch = {{}, {}, {}, {}, 1}, 0, {}
+  return queue
 end
+
+-- Tasks in `type` wait sets are older than the list's, so they go first. `limit` wait sets take turns
+-- with both, so that neither one tenant's backlog nor the rest can keep every thread to itself.
+function sources.take(ctx, source, most)
+  if not source.has_wait_sets then return take_from_list(ctx, source, most) end
+  if source.turn % 2 == 0 and take_from_wait_sets(ctx, source, 'limit') then return true end
+  return take_from_wait_sets(ctx, source, 'type') or take_from_list(ctx, source, 1) or
+    take_from_wait_sets(ctx, source, 'limit')
+end
+
+return sources

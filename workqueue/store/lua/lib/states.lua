@@ -1,162 +1,117 @@
--- Moves between states. Each takes a task out of one place and puts it in another, so a task is
--- always in exactly one. Nothing reaches Redis before commit().
---! use entries bells chores watchers
+-- Moves between states. Each takes a task out of one index and puts it in another, so a task is
+-- always in exactly one. A script that moves tasks must commit().
+local entries = require('lib.entries')
+local format = require('lib.format')
+local limits = require('lib.limits')
+local tasks = require('lib.tasks')
+local wait_sets = require('lib.wait_sets')
+local wakeups = require('lib.wakeups')
 
-local KEPT_OVERHEAD = 450   -- bytes that Redis spends on a kept task beyond its JSON
+local states = {}
 
-local touched_groups = {}
-
--- A crowd is tasks that share a state, a queue and a run. A loaded task is a crowd of one.
-local function leave(crowd, ids)
-  local state = crowd.state
+-- `status` is a batch or a task: anything with a state, a queue and a lease.
+function states.unindex(ctx, status, ids)
+  local state, keys = status.state, ctx.keys
   if state == 'pending' then return end
-  tally(state, crowd.queue, -#ids)
-  if state == 'active' then return later_for_each(ids, 'SREM', family.held .. crowd.run.worker) end
-  later_for_each(ids, 'ZREM', key[state])
-  if ENDED[state] then tally('bytes', state, -crowd.run.weight * #ids) end
+  ctx:add(keys.meta, state .. ':' .. status.queue, -#ids)
+  if state == 'active' then return ctx:write_each('SREM', keys.held .. status.lease.worker, ids) end
+  ctx:write_each('ZREM', keys[state], ids)
+  if format.ENDED[state] then ctx:add(keys.meta, 'bytes:' .. state, -status.lease.weight * #ids) end
 end
 
-local function enter(state, queue, ids, run, score)
-  tally(state, queue, #ids)
-  if state == 'active' then return later_for_each(ids, 'SADD', family.held .. run.worker) end
-  later_for_each(ids, 'ZADD', key[state], score or run.ended)
-  if ENDED[state] then
-    tally('bytes', state, run.weight * #ids)
-    if state ~= 'canceled' then tally('total-' .. state, queue, #ids) end
-  end
+local function index(ctx, state, queue, ids, lease, score)
+  local keys = ctx.keys
+  ctx:add(keys.meta, state .. ':' .. queue, #ids)
+  if state == 'active' then return ctx:write_each('SADD', keys.held .. lease.worker, ids) end
+  ctx:write_each('ZADD', keys[state], ids, score or lease.ended)
+  if format.ENDED[state] then ctx:add(keys.meta, 'bytes:' .. state, lease.weight * #ids) end
 end
 
--- For tasks that are not marked, and (if pending) have been popped from their list.
-local function move_crowd(crowd, state, run)
-  leave(crowd, crowd.ids)
-  enter(state, crowd.queue, crowd.ids, run)
-  later_for_each(crowd.ids, 'HSET', key.places, nil, place_line(state, crowd.queue, run.line))
+-- For tasks that have no extra, and (if pending) have been popped from their list.
+function states.move_batch(ctx, batch, state, lease)
+  states.unindex(ctx, batch, batch.ids)
+  index(ctx, state, batch.queue, batch.ids, lease)
+  ctx:write_each('HSET', ctx.keys.statuses, batch.ids, nil, format.status(state, batch.queue, lease))
 end
 
-local function leave_state(task)
-  touch(task)
+function states.leave(ctx, task)
+  tasks.touch(ctx, task)
   if task.state == 'new' then return end
   local extra = task.extra
   if extra.lane then
-    quit_lane(task)
-    later('ZREM', family.parked .. task.queue, task.id)
+    wait_sets.remove(ctx, task)
   elseif task.state == 'pending' and not task.popped then
-    later('SADD', family.stale .. task.queue, task.id .. ' ' .. task.stamp)
+    ctx:write('SADD', ctx.keys.stale .. task.queue, task.id .. ' ' .. task.ready_at)
   elseif extra.slot then
-    free_slot(task)
+    limits.free_slot(ctx, task)
   elseif extra.group then
-    later('ZREM', family.group .. extra.group, task.id)
-    touched_groups[extra.group] = true
-    set_extra(task, 'group', nil)
+    ctx:write('ZREM', ctx.keys.group .. extra.group, task.id)
+    ctx.changed_groups[extra.group] = true
+    tasks.set(ctx, task, 'group', nil)
   end
-  leave(task, {task.id})
-  task.run = false
+  states.unindex(ctx, task, {task.id})
+  task.lease = false
 end
 
-local function move(task, state, run, score)
-  leave_state(task)
-  task.state, task.run = state, run or false
-  enter(state, task.queue, {task.id}, run, score)
+function states.move(ctx, task, state, lease, score)
+  states.leave(ctx, task)
+  task.state, task.lease = state, lease or false
+  index(ctx, state, task.queue, {task.id}, lease, score)
 end
 
-local function ended_run(run, size)
-  local weight = math.ceil(size + KEPT_OVERHEAD)
-  if not run then return new_run('-', '-', '-', NOW_TEXT, weight) end
-  return new_run(run.worker, '-', run.started, NOW_TEXT, weight)
-end
-
-local function become_pending(task)
-  leave_state(task)
+local function become_pending(ctx, task)
+  states.leave(ctx, task)
   task.state = 'pending'
-  if task.extra.due then set_extra(task, 'due', nil) end
+  tasks.set(ctx, task, 'due', nil)
 end
 
-local function append_to_list(task)
-  task.state, task.stamp = 'pending', new_stamp()
+-- A task that is made from a bare entry has that entry's `position`, and takes its place.
+function states.push_back(ctx, task)
+  become_pending(ctx, task)
+  task.ready_at = format.next_ready_at(ctx)
   if task.position then
-    call('LSET', queue_key(task.queue), task.position, entry_for(task))
-    task.position, task.adopted = nil, true
+    ctx:call('LSET', ctx.keys.list(task.queue), task.position, entries.of(ctx, task))
   else
-    later('RPUSH', queue_key(task.queue), entry_for(task))
+    ctx:write('RPUSH', ctx.keys.list(task.queue), entries.of(ctx, task))
   end
-  queues_to_ring[task.queue] = true
-end
-
-local function push_back(task)
-  become_pending(task)
-  append_to_list(task)
-end
-
--- The task must be in a lane already, or have been popped from its list.
-local function park(task, lane_name)
-  if task.extra.lane then
-    quit_lane(task)
-  else
-    later('ZADD', family.parked .. task.queue, task.stamp, task.id)
-  end
-  return join_lane(task, lane_name)
+  ctx.queues_to_notify[task.queue] = true
 end
 
 -- Returns a claimed task to where it was taken from. Call it on the newest first.
-local function push_front(task)
+function states.push_front(ctx, task)
   local bucket = task.extra.slot
-  become_pending(task)
+  become_pending(ctx, task)
   if bucket then
-    park(task, bucket).look_at = NOW_MICROS_TEXT
-    lane_news[task.queue] = true
+    wait_sets.add(ctx, task, bucket).look_at = ctx.now_micros_text
+    ctx.wait_set_news[task.queue] = true
   else
-    later('LPUSH', queue_key(task.queue), entry_for(task))
-    tally('taken', task.queue, -1)
-    queues_to_ring[task.queue] = true
+    ctx:write('LPUSH', ctx.keys.list(task.queue), entries.of(ctx, task))
+    ctx:add(ctx.keys.meta, 'taken:' .. task.queue, -1)
+    ctx.queues_to_notify[task.queue] = true
   end
 end
 
 -- Queues the task at the tail, or holds it in `waiting_state` until it is due.
-local function push_when_due(task, waiting_state)
+function states.push_when_due(ctx, task, waiting_state)
   local due = task.extra.due
-  if not due or due <= NOW then return push_back(task) end
-  move(task, waiting_state, nil, due)
-  if due <= NOW + SOON then queues_to_ring[task.queue] = true end
+  if not due or due <= ctx.now then return states.push_back(ctx, task) end
+  states.move(ctx, task, waiting_state, nil, due)
+  if due <= ctx.now + wakeups.SOON then ctx.queues_to_notify[task.queue] = true end
 end
 
-local function due_after(delay)
-  return delay > 0 and NOW + delay + 1 or nil   -- NOW is rounded down, and early is wrong
+function states.due_after(ctx, delay)
+  return delay > 0 and ctx.now + delay + 1 or nil   -- `now` is rounded down, and early is wrong
 end
 
-local function free_unique_key(task)
-  local digest = task.extra.unique
-  if digest and call('HGET', key.unique, digest) == task.id then call('HDEL', key.unique, digest) end
-end
-
--- `detail` is a completed task's result, a failed one's group, or why one was canceled.
--- The watchers of completed tasks are told by the caller, for a whole crowd at once.
-local function end_task(task, state, detail)
-  if state == 'completed' and detail then task.size = task.size + #detail end
-  move(task, state, ended_run(task.run, task.size))
-  if state == 'failed' then
-    set_extra(task, 'group', detail)
-    later('ZADD', family.group .. detail, NOW_TEXT, task.id)
-    touched_groups[detail] = true
-  elseif state == 'canceled' then
-    set_extra(task, 'reason', detail)
+function states.commit(ctx)
+  tasks.save(ctx)
+  wait_sets.save(ctx)
+  ctx:flush()
+  for group in pairs(ctx.changed_groups) do
+    local size = ctx:call('ZCARD', ctx.keys.group .. group)
+    if size == 0 then ctx:write('ZREM', ctx.keys.groups, group) else ctx:write('ZADD', ctx.keys.groups, size, group) end
   end
-  if state ~= 'completed' then tell_watchers({task.id}, state) end
-  if task.extra ~= NO_EXTRA then
-    free_unique_key(task)
-    set_extra(task, 'cancel', nil)
-    set_extra(task, 'due', nil)
-    if state ~= 'failed' then announce(task, state == 'completed' and state or 'was canceled') end
-    if state == 'completed' then unpin_parents(task) end
-  end
+  ctx.changed_groups = {}
 end
 
-local function commit()
-  save_records()
-  flush_writes()
-  save_lanes()
-  for group in pairs(touched_groups) do
-    local size = call('ZCARD', family.group .. group)
-    if size == 0 then call('ZREM', key.groups, group) else call('ZADD', key.groups, size, group) end
-  end
-  touched_groups = {}
-end
+return states

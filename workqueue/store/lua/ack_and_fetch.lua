@@ -1,0 +1,52 @@
+-- A worker's round trip: it reports on tasks, promotes due ones and claims more.
+-- Takes: worker, and maybe reports, completions, retention, fetch, stopping and wake (to end its own wait).
+-- Returns: a FetchReply (protocol.py), and the claimed entries.
+local acks = require('lib.acks')
+local dependencies = require('lib.dependencies')
+local fetching = require('lib.fetch')
+local history = require('lib.history')
+local states = require('lib.states')
+local tasks = require('lib.tasks')
+local util = require('lib.util')
+local wakeups = require('lib.wakeups')
+
+local ctx = ...
+local input, keys, me = ctx.input, ctx.keys, ctx.input.worker
+
+-- Returns the next due time, which is in the past if this step could not promote them all.
+local function promote(index)
+  local due = ctx:score_at(index, 0)
+  if not due or due > ctx.now then return due end
+  local ids = ctx:call('ZRANGEBYSCORE', index, '-inf', ctx.now, 'LIMIT', 0, util.STEP_TASKS)
+  for _, task in ipairs(tasks.load_indexed(ctx, index, ids)) do
+    states.push_back(ctx, task)
+    if ctx:step_is_full() then break end
+  end
+  states.commit(ctx)
+  return ctx:score_at(index, 0)
+end
+
+ctx:write_even_if_full()
+local registered = ctx:call('ZADD', keys.workers, 'XX', 'CH', ctx.now_text, me) == 1 or
+  ctx:call('HEXISTS', keys.profiles, me) == 1
+if registered and input.stopping then ctx:write('SADD', keys.stopping, me) end
+
+local has_more = false
+if input.reports then acks.apply_reports(ctx, me, input.reports) end
+if input.completions then acks.apply_completions(ctx, me, input.completions) end
+if input.retention then
+  has_more = history.resolve_and_trim(ctx, input.retention)
+elseif input.reports or input.completions then
+  has_more = dependencies.commit_and_resolve(ctx)
+end
+local next_due = util.earlier(promote(keys.retry), promote(keys.scheduled))
+
+local reply, claimed = {}, nil
+if input.fetch and registered and ctx:call('SISMEMBER', keys.stopping, me) == 0 then
+  reply, claimed = fetching.run(ctx, me, input.fetch)
+end
+
+if registered and input.wake then wakeups.notify(ctx, '@' .. me) end
+wakeups.send(ctx, input.fetch and me)
+reply.registered, reply.has_more, reply.due = registered, has_more, util.earlier(next_due, reply.due)
+return reply, claimed

@@ -1,0 +1,62 @@
+-- An operator's action on tasks. Takes: action (cancel, retry or delete), ids, and maybe only_state.
+-- Returns: answers, for the ids that this step reached; has_more dependency work; and untidy, the
+-- queues whose head is stale. An answer is `done`, `unknown`, the state that forbids the action, or
+-- one of the words below.
+local create = require('lib.create')
+local dependencies = require('lib.dependencies')
+local endings = require('lib.endings')
+local entries = require('lib.entries')
+local format = require('lib.format')
+local history = require('lib.history')
+local states = require('lib.states')
+local tasks = require('lib.tasks')
+local wakeups = require('lib.wakeups')
+
+local ctx = ...
+local actions = {}
+
+function actions.cancel(task)
+  if format.ENDED[task.state] then return task.state end
+  if task.state ~= 'active' then return endings.cancel(ctx, task, 'canceled before it ran') end
+  tasks.set(ctx, task, 'cancel', true)
+  redis.pcall('PUBLISH', ctx.keys.inbox .. task.lease.worker, task.id .. ' cancel null')
+  return 'asked'
+end
+
+function actions.retry(task)
+  if task.state == 'scheduled' or task.state == 'retry' then return states.push_back(ctx, task) end
+  if task.state ~= 'failed' and task.state ~= 'canceled' then return task.state end
+  if task.extra.unique then
+    if create.unique_holder(ctx, task.extra.unique) then return 'duplicate' end
+    ctx:write('HSET', ctx.keys.unique, task.extra.unique, task.id)
+  end
+  for _, name in ipairs({'left', 'retried', 'crashes', 'reason', 'progress'}) do tasks.set(ctx, task, name, nil) end
+  ctx:write('HDEL', ctx.keys.progress, task.id)
+  if not task.extra.parents then return states.push_back(ctx, task) end
+  dependencies.block(ctx, task)
+  return 'linking'   -- done, unless a parent cancels it again
+end
+
+function actions.delete(task)
+  if task.state == 'active' then return 'active' end
+  history.purge(ctx, task, 'was deleted')
+end
+
+ctx:write_even_if_full()
+local answers, dequeued, untidy = {}, {}, {}
+for i, id in ipairs(ctx.input.ids) do
+  local task = tasks.load(ctx, id)
+  if not task or task.state ~= (ctx.input.only_state or task.state) then
+    answers[i] = task and task.state or 'unknown'
+  else
+    if task.state == 'pending' then dequeued[task.queue] = true end
+    answers[i] = actions[ctx.input.action](task) or 'done'
+  end
+  if ctx:step_is_full() then break end
+end
+local has_more = dependencies.commit_and_resolve(ctx)
+for queue in pairs(dequeued) do
+  if entries.drop_stale_head(ctx, queue) then untidy[#untidy + 1] = queue end
+end
+wakeups.send(ctx)
+return {answers = answers, has_more = has_more, untidy = untidy}

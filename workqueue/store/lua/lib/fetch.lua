@@ -1,0 +1,104 @@
+-- Claiming tasks for one worker: from its queues, by weight.
+local admission = require('lib.admission')
+local entries = require('lib.entries')
+local format = require('lib.format')
+local limits = require('lib.limits')
+local sources = require('lib.sources')
+local states = require('lib.states')
+local util = require('lib.util')
+local wait_sets = require('lib.wait_sets')
+
+local fetching = {}
+
+-- ctx.fetch is the request (FetchRequest in protocol.py), with how far the fetch has got.
+local function begin(ctx, worker, fetch)
+  ctx.fetch, ctx.bytes_handled = fetch, 0
+  fetch.lease = format.lease(worker, fetch.token, ctx.now_text, '-', '-')
+  fetch.pools, fetch.limits = fetch.pools or {}, fetch.limits or {}
+  fetch.claimed, fetch.rated = {}, {}        -- entries, and the positions of those under a rate limit
+  fetch.popped, fetch.slots_taken = {}, {}   -- by id, and by bucket
+  fetch.wanted, fetch.passed_over, fetch.full_from_start = 0, 0, {}
+  for pool, count in pairs(fetch.room) do
+    fetch.wanted, fetch.full_from_start[pool] = fetch.wanted + count, count == 0
+  end
+end
+
+-- Stride scheduling: the queue with the lowest pass is next, and pays 1 / weight for a task.
+-- Returns the pass that it has reached. Queues that run dry leave `open`.
+local function share_out(ctx, open)
+  local fetch, reached = ctx.fetch, 0
+  while fetch.wanted > 0 and #open > 0 do
+    local best, most = 1, fetch.wanted
+    if #open > 1 and not fetch.strict then
+      for i = 2, #open do
+        if open[i].pass < open[best].pass then best = i end
+      end
+      most = math.ceil(fetch.wanted / 16)
+    end
+    local source, before = open[best], #fetch.claimed
+    if sources.take(ctx, source, most) then
+      reached = source.pass
+      source.pass, source.turn = source.pass + (#fetch.claimed - before) / source.weight, source.turn + 1
+    elseif admission.has_budget(ctx) and (source.is_empty or not fetch.strict) and fetch.bare_queue ~= source.name then
+      table.remove(open, best)
+    else
+      break
+    end
+  end
+  return reached
+end
+
+local function next_opening(ctx, queue)
+  local opens = ctx:call('ZRANGEBYSCORE', wait_sets.index(ctx, 'limit', queue), '(' .. ctx.now_micros_text, '(inf',
+    'WITHSCORES', 'LIMIT', 0, 1)[2]
+  return opens and math.ceil(opens / 1000)
+end
+
+-- Cuts what was popped from the list. Returns true if that leaves it empty.
+local function close(ctx, queue)
+  entries.drop_head(ctx, queue.name, queue.popped or 0)
+  local is_empty = queue.is_empty or (queue.popped and not ctx:exists(ctx.keys.list(queue.name)))
+  if is_empty then
+    ctx.queues_to_notify[queue.name] = nil
+    ctx:delete(ctx.keys.wakeup .. queue.name, ctx.keys.stale .. queue.name)
+  elseif queue.popped then
+    ctx.queues_to_notify[queue.name] = true
+  end
+  return is_empty
+end
+
+-- Returns the fetch's part of a FetchReply, and the claimed entries.
+function fetching.run(ctx, worker, fetch)
+  begin(ctx, worker, fetch)
+  local paused, open = util.set_of(ctx:call('SMEMBERS', ctx.keys.paused)), {}
+  for _, queue in ipairs(fetch.queues) do
+    if not paused[queue.name] then open[#open + 1] = sources.open(ctx, queue) end
+  end
+  local reached = share_out(ctx, open)
+  for _, queue in ipairs(fetch.queues) do
+    if queue.batch and #queue.batch > 0 then
+      states.move_batch(ctx, {state = 'pending', queue = queue.name, ids = queue.batch}, 'active', fetch.lease)
+    end
+  end
+  states.commit(ctx)
+  limits.save_slots(ctx)
+
+  local reply = {queues = {}, bare = fetch.bare_queue, rated = fetch.rated}
+  if #open == 0 and not fetch.is_unfinished then
+    reply.unfilled = {room = fetch.room, takes_suspect = fetch.takes_suspect}
+  end
+  for i, queue in ipairs(fetch.queues) do
+    if close(ctx, queue) and queue.name == 'default' then reply.default_is_empty = true end
+    if queue.has_wait_sets or fetch.passed_over > 0 then
+      reply.due = util.earlier(reply.due, next_opening(ctx, queue.name))
+    end
+    -- An idle queue banks no credit, and once all are idle none owes anything.
+    if not reply.unfilled then
+      reply.queues[i] = {name = queue.name, weight = queue.weight, turn = queue.turn and queue.turn % 2,
+                         pass = math.max((queue.pass or 0) - reached, 0)}
+    end
+  end
+  return reply, fetch.claimed
+end
+
+return fetching

@@ -1,0 +1,66 @@
+-- A task is stored as its status, its record and its body. The first two are lines of fields:
+--
+--   status  state queue detail
+--   record  ready_at type retries size created extra
+--
+-- A listed task's detail is "ready_at type". A claimed or ended one's is its lease, "worker token
+-- started ended weight", where weight is what it counts for in the history's budget. Tasks that
+-- are claimed or completed together share one status, so they move without their records being
+-- read. A `+` after the state says that a task cannot, because its record has an `extra`.
+--
+-- `ready_at` is in microseconds, and other times in milliseconds. `type` is percent-encoded.
+-- `retries` is the count it began with. A field with no value is `-`. `extra` is JSON with any of:
+-- left and retried (retries), attempts, crashes, due, cancel, reason, unique, fingerprint, lane
+-- (its wait set), slot, booked, group, progress, pinned, parents, checked and waits.
+local util = require('lib.util')
+
+local format = {VERSION = 1, ENDED = {completed = true, failed = true, canceled = true}}
+
+-- It rises within a call too, so that it gives the order of tasks.
+function format.next_ready_at(ctx)
+  ctx.last_ready_at = ctx.last_ready_at + 1
+  return util.digits(ctx.last_ready_at)
+end
+
+function format.lease(worker, token, started, ended, weight)
+  return {worker = worker, token = token, started = started, ended = ended, weight = weight,
+          line = worker .. ' ' .. token .. ' ' .. started .. ' ' .. ended .. ' ' .. weight}
+end
+
+function format.status(state, queue, lease, has_extra)
+  return state .. (has_extra and '+ ' or ' ') .. queue .. ' ' .. (lease and lease.line or '-')
+end
+
+function format.listed_status(queue, ready_at, task_type, has_extra)
+  return (has_extra and 'pending+ ' or 'pending ') .. queue .. ' ' .. ready_at .. ' ' .. task_type
+end
+
+-- Returns state, queue, has_extra and maybe lease, in a table.
+function format.parse_status(line)
+  local state, mark, queue, detail = string.match(line, '^(%l+)(%+?) ([^ ]+) (.*)$')
+  local status = {state = state, queue = queue, has_extra = mark == '+', lease = false}
+  if state == 'active' or format.ENDED[state] then
+    status.lease = format.lease(string.match(detail, '^(%S+) (%S+) (%S+) (%S+) (%S+)$'))
+  end
+  return status
+end
+
+function format.record(ready_at, task_type, retries, size, created, extra)
+  return ready_at .. ' ' .. task_type .. ' ' .. retries .. ' ' .. size .. ' ' .. created .. ' ' .. extra
+end
+
+function format.parse_record(line)
+  return string.match(line, '^([^ ]+) ([^ ]+) ([^ ]+) ([^ ]+) ([^ ]+) (.*)$')
+end
+
+-- What a queue's list holds. `counts` is further fields, each followed by a comma.
+function format.entry(id, ready_at, retries, counts, body)
+  if retries == '-' then retries = '0,"inherit":true' end
+  return '{"id":"' .. id .. '","stamp":' .. ready_at .. ',"retries":' .. retries .. ',' .. counts ..
+    string.sub(body, 2)
+end
+
+-- Matches the id and ready_at of an entry that WorkQueue made.
+format.ENTRY_HEAD = '^{"id":"([^"]+)","stamp":(%d+),'
+
+return format
