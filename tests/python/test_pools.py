@@ -1,5 +1,7 @@
 """The three pools side by side, and a worker's life around them."""
 
+import asyncio
+
 import pytest
 
 from tests.python.apps import stubborn as tasks
@@ -107,3 +109,16 @@ def test_in_a_deploy_a_new_type_goes_to_the_worker_that_registers_it(project, st
     project.wq.enqueue("generate_pdf").result(30)
     (project.folder / "go").touch()
     assert {handle.result(30) for handle in handles} == {new.pid}
+
+
+def test_each_async_job_has_an_asyncio_task_of_its_own(app, queue):
+    seen = []
+
+    @app.task
+    async def note_task():
+        seen.append(asyncio.current_task())
+
+    note_task.enqueue_many([{}] * 300)
+    queue.drain()
+
+    assert len(set(seen)) == 300

@@ -139,7 +139,7 @@ def test_an_idle_worker_asks_as_little_with_300_threads_as_with_3(new_project, s
     for threads in (3, 300):
         rate, connections = idle_cost(threads)
         assert rate < 5
-        assert connections <= 3
+        assert connections <= 4
 
 
 def test_forks_that_run_no_hooks_lose_no_task_and_get_their_results(project):

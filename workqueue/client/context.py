@@ -24,7 +24,7 @@ class Host(Protocol):
 
 
 class Claim(Struct):
-    """What the tasks of one claim share. `claimed_at` is Redis's time in microseconds; the
+    """What the tasks of one fetch share. `claimed_at` is Redis's time in microseconds; the
     other times are monotonic seconds.
     """
 
@@ -48,6 +48,8 @@ class Failure(Struct):
 
 
 class Attempt(Struct, eq=False):
+    """While it runs, its runner writes to it, and the loop only sets `canceled` or aborts it."""
+
     entry: Entry
     handler: Handler
     claim: Claim
@@ -57,6 +59,9 @@ class Attempt(Struct, eq=False):
     result: str | None = None
     failure: Failure | None = None
     canceled: bool = False
+    has_returned: bool = False
+    progress: str | None = None
+    is_progress_posted: bool = False
 
     @property
     def retries(self) -> int:

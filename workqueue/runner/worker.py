@@ -70,7 +70,7 @@ def run_until_stopped(worker: Worker) -> None:
 
 def leave_stuck_handlers(worker: Worker, exit_code: int) -> NoReturn:
     """Python would wait for threads that a stuck handler has started."""
-    if worker.dispatcher.stuck_count:
+    if worker.dispatcher.count_stuck():
         logging.shutdown()
         os._exit(exit_code)
     sys.exit(exit_code)

@@ -15,6 +15,7 @@ from workqueue.store.new_tasks import (
     in_steps,
     parents_first,
 )
+from workqueue.store.peek import Peek
 from workqueue.store.protocol import (
     ANY_TYPE,
     LAST_CHANCE,
@@ -115,6 +116,9 @@ class Store:
 
     def inbox(self, worker: str, on_news: Callable[[], None]) -> Inbox:
         return Inbox(self._client, worker, lambda *_: on_news(), lambda: None)
+
+    def peek(self, on_bare_entry: Callable[[], None]) -> Peek:
+        return Peek(self._client, on_bare_entry)
 
     def close(self) -> None:
         self.watcher.close()

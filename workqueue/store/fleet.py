@@ -26,7 +26,7 @@ from workqueue.store.protocol import (
 from workqueue.store.redis.client import Client
 from workqueue.store.task_info import moment
 
-# A bare RPUSH notifies nobody, so an idle worker looks for itself this often.
+# An idle worker looks for itself this often, for the bare entries that peek.py does not see.
 IDLE_SECONDS = 0.5
 _HISTORY_SHARE_OF_MAXMEMORY = 5
 # Trimming history by one task costs about as much as by fifty.

@@ -12,7 +12,7 @@ from workqueue.errors import WorkQueueError
 from workqueue.store.redis.client import Client
 from workqueue.store.redis.server_info import ask
 
-_PING_SECONDS = 3.0
+_PING_SECONDS = 4.0
 _LOOK_SECONDS = 0.5
 
 

@@ -1,7 +1,7 @@
 """The attempts that a worker holds, from their claim until they end."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from time import monotonic
 
 from msgspec import DecodeError
@@ -13,7 +13,7 @@ from workqueue.store import Pool as PoolName
 from workqueue.store import decode_entry
 from workqueue.worker.acks import Acks
 from workqueue.worker.failures import log_failure, reason_not_to_run
-from workqueue.worker.pools.base import Pool
+from workqueue.worker.pools.base import Pool, Post
 from workqueue.worker.pools.coroutines import CoroutinePool
 from workqueue.worker.pools.processes import AppLoader, ProcessPool
 from workqueue.worker.pools.threads import ThreadPool
@@ -29,14 +29,14 @@ _MAX_READY_SECONDS = 0.05
 
 
 class Dispatcher:
-    """It belongs to the worker's loop, to which the pools send attempts through `finished`."""
+    """It belongs to the worker's loop, to which the pools send events through `post`."""
 
     def __init__(
         self,
         app: WorkQueue,
         runtime: Runtime,
         acks: Acks,
-        finished: Callable[[Attempt | None], None],
+        post: Post,
         load_app: AppLoader | None,
     ) -> None:
         self._handlers = app.registry.handlers
@@ -47,12 +47,12 @@ class Dispatcher:
         self._has_children = load_app is not None
         self.pools: dict[PoolName, Pool] = {}
         if "thread" in map(self.pool_name, needed):
-            self.pools["thread"] = ThreadPool(settings.concurrency, runtime, finished)
+            self.pools["thread"] = ThreadPool(settings.concurrency, runtime, post)
         if "async" in needed:
-            self.pools["async"] = CoroutinePool(settings.async_concurrency, runtime, finished)
+            self.pools["async"] = CoroutinePool(settings.async_concurrency, runtime, post)
         if "process" in needed and load_app:
             size = settings.child_processes
-            self.pools["process"] = ProcessPool(size, runtime, finished, load_app)
+            self.pools["process"] = ProcessPool(size, runtime, post, load_app)
         self._pool_for = {name: self.pools[self.pool_name(name)] for name in needed}
 
         self.held: set[Attempt] = set()
@@ -65,18 +65,13 @@ class Dispatcher:
         """With no way to load the application again, child processes' tasks run on threads."""
         return "thread" if wanted == "process" and not self._has_children else wanted
 
-    @property
-    def is_quick(self) -> bool:
-        return all(pool.is_quick for pool in self.pools.values() if pool.load)
+    def count_stuck(self) -> int:
+        return sum(pool.count_stuck() for pool in self.pools.values())
 
-    @property
-    def stuck_count(self) -> int:
-        return sum(len(pool.stuck) for pool in self.pools.values())
-
-    def accept(self, entries: list[bytes], batches: Iterable[Claim]) -> None:
+    def accept(self, entries: list[bytes], claims: Iterable[Claim]) -> None:
         """They count as held from now, and start at the next dispatch()."""
         handlers, fallback = self._handlers, self.fallback
-        for raw_entry, batch in zip(entries, batches, strict=True):
+        for raw_entry, claim in zip(entries, claims, strict=True):
             try:
                 entry = decode_entry(raw_entry)
             except (DecodeError, UnicodeDecodeError) as error:
@@ -84,7 +79,7 @@ class Dispatcher:
                 logger.warning("A list entry was altered and is being restored: %s", error)
                 continue
             handler = handlers.get(entry.type, fallback)
-            attempt = Attempt(entry, handler, batch, len(raw_entry))
+            attempt = Attempt(entry, handler, claim, len(raw_entry))
             self.held.add(attempt)
             if (entry.crashes or entry.invalid) and not self._may_run(attempt):
                 continue
@@ -115,7 +110,7 @@ class Dispatcher:
 
     def dispatch(self) -> None:
         if len(self.held) == 1 and (isolated := self.suspects.take_waiting()):
-            # Its time in line starts now. If its claim has grown old, the pool gives it back.
+            # Its wait starts now. If its claim has grown old, the pool gives it back.
             isolated.claim = replace(isolated.claim, received=monotonic())
             self._admit(isolated)
         for pool in self.pools.values():

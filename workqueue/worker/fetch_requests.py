@@ -69,7 +69,7 @@ class FetchRequests:
         self._fresh_shares = list(map(QueueShare, profile.queues, profile.weights))
         self.shares: list[QueueShare] = []
         handlers = app.registry.handlers
-        self._demand = partial(
+        self._request = partial(
             FetchRequest,
             pools={
                 encode_type(name): dispatcher.pool_name(each.pool)
@@ -91,7 +91,7 @@ class FetchRequests:
         if will_have_room or not any(room.values()) or self._dispatcher.suspects.is_isolating:
             return None
         token, takes_suspect = str(next(self._tokens)), not self._dispatcher.suspects.holds_one
-        return self._demand(
+        return self._request(
             token=token,
             room=room,
             queues=self.shares or self._fresh_shares,

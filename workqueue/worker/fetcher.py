@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from workqueue.client.app import WorkQueue
 from workqueue.client.context import Claim, Host
 from workqueue.errors import RedisUnavailable
+from workqueue.model.task import DEFAULT_QUEUE
 from workqueue.store import Capacity, FetchReply, FetchRequest, Session
 from workqueue.worker.acks import AckBatch, Acks
 from workqueue.worker.adoption import adopt_bare_entries
@@ -19,17 +20,14 @@ from workqueue.worker.serial_executor import SerialExecutor
 
 # Other workers wait 3 s before they recover a task, so a claim younger than this is still ours.
 _CLAIM_LIFETIME = 2.5
-_STREAMING_BATCH = 16
 
 Claimed = tuple[FetchReply, list[bytes]]
 
 
 class Loop(Host, Protocol):
-    """What the exchange needs of the worker's loop."""
+    """What the fetcher needs of the worker's loop."""
 
-    def call_now(self, call: Callable[[], None]) -> None: ...
-
-    def take_events(self, timeout: float) -> None: ...
+    def call_soon(self, call: Callable[[], None]) -> None: ...
 
     def beat_soon(self) -> None: ...
 
@@ -45,7 +43,14 @@ class Fetcher:
     """
 
     def __init__(
-        self, app: WorkQueue, loop: Loop, session: Session, dispatcher: Dispatcher, acks: Acks
+        self,
+        app: WorkQueue,
+        loop: Loop,
+        session: Session,
+        dispatcher: Dispatcher,
+        acks: Acks,
+        *,
+        peeks: bool,
     ) -> None:
         self._store = app.store
         self._loop = loop
@@ -61,7 +66,7 @@ class Fetcher:
         self._bare_queue: str | None = None
         self.waiting: FetchRequest | None = None
         self.task_due = NEVER
-        self.is_streaming = False
+        self._peek = app.store.peek(partial(loop.call_soon, self._note_bare)) if peeks else None
 
     def step(self, now: float) -> bool:
         """Makes a round trip if there is reason to, and says whether it did."""
@@ -101,33 +106,30 @@ class Fetcher:
     def close(self) -> None:
         self._wait_thread.close()
 
+    def _note_bare(self) -> None:
+        self._bare_queue = self._bare_queue or DEFAULT_QUEUE
+
     def _may_find_more(self) -> bool:
         return self._unfilled is None or self._requests.outgrows(self._unfilled)
 
     def _round_trip(self, fetch: FetchRequest | None, wake: bool) -> Claimed:
         batch = self._ack_batches.popleft() if self._ack_batches else AckBatch()
         try:
-            claims, entries = self._session.ack_and_fetch(
+            # Handlers that started before the request is sent would hold the GIL and delay it.
+            claimed = self._session.ack_and_fetch(
                 batch.reports,
                 batch.completions,
                 fetch,
                 wake=wake,
                 stopping=self._loop.stopping,
-                meanwhile=self._meanwhile,
+                meanwhile=self._dispatcher.dispatch,
             )
         except RedisUnavailable:
             if batch.reports or batch.completions:
                 self._ack_batches.appendleft(batch)
             raise
         self._dispatcher.held.difference_update(batch.attempts)
-        self.is_streaming = len(entries) >= _STREAMING_BATCH and self._dispatcher.is_quick
-        return claims, entries
-
-    def _meanwhile(self) -> None:
-        """What can wait until a request is sent, and then costs nothing, since Redis is at work."""
-        if self.is_streaming:
-            self._loop.take_events(0)
-        self._dispatcher.dispatch()
+        return claimed
 
     def _begin_wait(self) -> None:
         self._dispatcher.dispatch()
@@ -140,7 +142,7 @@ class Fetcher:
             outcome: Claimed | Exception = self._session.wait_and_fetch(fetch)
         except Exception as error:
             outcome = error
-        self._loop.call_now(partial(self._end_wait, outcome, began))
+        self._loop.call_soon(partial(self._end_wait, outcome, began))
 
     def _end_wait(self, outcome: Claimed | Exception, began: float) -> None:
         fetch, self.waiting = self.waiting, None
@@ -155,29 +157,32 @@ class Fetcher:
                 for pool in self._dispatcher.pools.values():
                     pool.reset_prefetch()
 
-    def _take_claims(self, reply: Claimed, fetch: FetchRequest | None, sent_at: float) -> None:
-        (claims, entries), now = reply, monotonic()
-        due = NEVER if claims.due is None else now + (claims.due - claims.now) / 1000
-        self._has_more = claims.has_more
-        self._dispatcher.start_window.note_clocks(claims.now, now)
-        if not claims.registered:
+    def _take_claims(self, claimed: Claimed, fetch: FetchRequest | None, sent_at: float) -> None:
+        (reply, entries), now = claimed, monotonic()
+        start_window = self._dispatcher.start_window
+        start_window.note_clocks(reply.now, now)
+        due = NEVER if reply.due is None else now + (reply.due - reply.now) / 1000
+        self._has_more = reply.has_more
+        if not reply.registered:
             self._loop.beat_soon()
         if fetch is None:
-            # Only a claim learns when a rate limit next opens, so that time is kept.
+            # Only a fetch learns when a rate limit next opens, so that time is kept.
             self.task_due = min(due, self.task_due)
             return
-        self.task_due, self._bare_queue, self._unfilled = due, claims.bare, claims.unfilled
-        self._requests.shares = claims.queues
-        start_by = sent_at + self._claim_lifetime
-        batch = Claim(self._loop, fetch.token, claims.now * 1000, now, start_by)
-        batches = [batch] * len(entries)
-        if claims.rated:
-            start_window, promised = self._dispatcher.start_window, fetch.start_within
+        self.task_due, self._unfilled, self._requests.shares = due, reply.unfilled, reply.queues
+        self._bare_queue = reply.bare or self._bare_queue
+        if reply.default_is_empty and self._peek:
+            self._peek.arm()
+        claim = Claim(
+            self._loop, fetch.token, reply.now * 1000, now, sent_at + self._claim_lifetime
+        )
+        claims = [claim] * len(entries)
+        if reply.rated:
             start_window.note_booking()
-            start_by = min(start_by, start_window.local_time(claims.now + promised))
-            booked = replace(batch, start_by=start_by, promised_ms=promised)
-            for position in claims.rated:
-                batches[position] = booked
-        self._dispatcher.accept(entries, batches)
+            start_by = min(claim.start_by, start_window.local_time(reply.now + fetch.start_within))
+            booked = replace(claim, start_by=start_by, promised_ms=fetch.start_within)
+            for position in reply.rated:
+                claims[position] = booked
+        self._dispatcher.accept(entries, claims)
         if self._loop.stopping:
             self._dispatcher.give_back_waiting()

@@ -1,8 +1,11 @@
-"""The worker's loop: one step at a time, it takes in events, keeps deadlines and calls Redis."""
+"""The worker's loop: one step at a time, it takes in events, keeps deadlines and calls Redis.
+
+The thread that runs it owns the worker's state. Every other thread posts events to it.
+"""
 
 import logging
-import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
 from time import monotonic
@@ -18,6 +21,7 @@ from workqueue.worker.fetch_requests import new_worker_id, profile_of
 from workqueue.worker.fetcher import Fetcher
 from workqueue.worker.heartbeat import Heartbeat
 from workqueue.worker.outage import OutageLog
+from workqueue.worker.pools.base import Event
 from workqueue.worker.pools.processes import AppLoader
 from workqueue.worker.runtime import Runtime
 from workqueue.worker.task_log import TaskLog
@@ -27,13 +31,6 @@ logger = logging.getLogger("workqueue")
 MAX_STUCK = 100
 _RECONNECT_PAUSE = 0.25
 _PROGRESS_PAUSE = 0.05
-
-# An attempt that a pool has finished with, a call to make, or just a reason to look around.
-Event = Attempt | Callable[[], None] | None
-
-
-def _raise(error: BaseException) -> None:
-    raise error
 
 
 class Worker:
@@ -59,9 +56,6 @@ class Worker:
         self._burst = burst
         self._on_drained = on_drained
         self._events: SimpleQueue[Event] = SimpleQueue()
-        # The loop holds this except while it sleeps. Whoever holds it may touch the loop's state.
-        self._awake = threading.Lock()
-        self._awake.acquire()
         self._runtime = Runtime(app)
         hooks = self._runtime if app.registry.on_failure else None
         self._acks = Acks(TaskLog(app.settings.log_file), self.counters, hooks, self.call_soon)
@@ -69,9 +63,11 @@ class Worker:
         self.profile = profile_of(app, self.dispatcher)
         self._session = app.store.fleet.session(self.id, self.profile, app.settings)
         self._heartbeat = Heartbeat(app, self._session, self.dispatcher, self._acks)
-        self._fetcher = Fetcher(app, self, self._session, self.dispatcher, self._acks)
+        self._fetcher = Fetcher(
+            app, self, self._session, self.dispatcher, self._acks, peeks=not burst
+        )
         self._outage = OutageLog(app)
-        self._progress: dict[Attempt, str] = {}
+        self._with_progress: set[Attempt] = set()
         self._progress_due = 0.0
         self._reconnect_at = 0.0
         self._give_up_at = NEVER
@@ -107,46 +103,12 @@ class Worker:
         """Safe in a signal handler, or from another thread."""
         self._events.put(call)
 
-    def call_now(self, call: Callable[[], None]) -> None:
-        """If the loop is asleep, this thread makes the call itself, which is quicker."""
-        if not self._awake.acquire(blocking=False):
-            self._events.put(call)
-            return
-        try:
-            call()
-            self._events.put(None)
-        except BaseException as error:
-            self._events.put(partial(_raise, error))
-        finally:
-            self._awake.release()
-
     def report_progress(self, attempt: Attempt, progress: str) -> None:
-        is_news = attempt not in self._progress
-        self._progress[attempt] = progress
-        if is_news:
-            self._events.put(None)
-
-    def take_events(self, timeout: float) -> None:
-        events = self._events
-        taken: list[Event] = []
-        if timeout > 0:
-            self._awake.release()
-            try:
-                taken.append(events.get(timeout=timeout))
-            except Empty:
-                pass
-            finally:
-                self._awake.acquire()
-        taken += [events.get_nowait() for _ in range(events.qsize())]
-        finished = [event for event in taken if type(event) is Attempt]
-        if self._progress and (finished or monotonic() >= self._progress_due):
-            self._pass_on_progress()
-        if finished:
-            self.dispatcher.collect(finished)
-        if len(finished) < len(taken):
-            for event in taken:
-                if callable(event):
-                    event()
+        """Called by a handler, perhaps in a tight loop, so only its latest report is kept."""
+        attempt.progress = progress
+        if not attempt.is_progress_posted:
+            attempt.is_progress_posted = True
+            self.call_soon(partial(self._with_progress.add, attempt))
 
     def beat_soon(self) -> None:
         self._heartbeat.due = 0
@@ -169,11 +131,26 @@ class Worker:
             return True
         return False
 
+    def _take_events(self, timeout: float) -> None:
+        events: list[Event] = []
+        if timeout > 0:
+            with suppress(Empty):
+                events.append(self._events.get(timeout=timeout))
+        events += [self._events.get_nowait() for _ in range(self._events.qsize())]
+        finished = [event for event in events if type(event) is Attempt]
+        try:
+            for call in filter(callable, events):
+                call()
+        finally:
+            if self._with_progress and (finished or monotonic() >= self._progress_due):
+                self._pass_on_progress()
+            if finished:
+                self.dispatcher.collect(finished)
+
     def _turn(self, timeout: float) -> float:
         """Returns how long the next turn may wait for an event."""
         try:
-            if not self._fetcher.is_streaming:
-                self.take_events(timeout)
+            self._take_events(timeout)
             now = monotonic()
             if now >= self.dispatcher.next_deadline:
                 self.dispatcher.enforce_deadlines(now)
@@ -184,7 +161,6 @@ class Worker:
                     return 0
         except RedisUnavailable as error:
             self.note_outage(error)
-        self._fetcher.is_streaming = False
         self.dispatcher.dispatch()
         return self._next_alarm() - monotonic()
 
@@ -194,23 +170,22 @@ class Worker:
         token = waiting.token if waiting else None
         self._heartbeat.beat(stopping=self.stopping, token_in_flight=token)
         self._outage.end()
-        if self.dispatcher.stuck_count >= MAX_STUCK and not self.stopping:
-            logger.error(
-                "%d handlers ignore their time-out; restarting", self.dispatcher.stuck_count
-            )
+        if (stuck := self.dispatcher.count_stuck()) >= MAX_STUCK and not self.stopping:
+            logger.error("%d handlers ignore their time-out; restarting", stuck)
             self._begin_stopping(at_once=False, restart=True)
 
     def _pass_on_progress(self) -> None:
         self._progress_due = monotonic() + _PROGRESS_PAUSE
         # While Redis is away only each task's latest is kept.
-        while self._progress and len(self._acks.batches) <= 1:
-            attempt, progress = self._progress.popitem()
+        while self._with_progress and len(self._acks.batches) <= 1:
+            attempt = self._with_progress.pop()
+            attempt.is_progress_posted = False  # before it is read, so that no later one is missed
             entry, token = attempt.entry, attempt.claim.token
-            self._acks.add(Report(entry.id, token, verdict="progress", progress=progress))
+            self._acks.add(Report(entry.id, token, "progress", progress=attempt.progress))
 
     def _next_alarm(self) -> float:
         alarm = max(min(self._heartbeat.due, self._fetcher.task_due), self._reconnect_at)
-        progress_due = self._progress_due if self._progress else NEVER
+        progress_due = self._progress_due if self._with_progress else NEVER
         return min(alarm, self.dispatcher.next_deadline, self._give_up_at, progress_due)
 
     def _begin_stopping(self, at_once: bool, restart: bool) -> None:
@@ -232,7 +207,7 @@ class Worker:
         self.dispatcher.begin_stopping()
         self.dispatcher.abandon_running()
         try:
-            self.take_events(0)
+            self._take_events(0)
             self._fetcher.report_all()
             self._session.leave(has_crashed=has_crashed)
         except WorkQueueError as error:

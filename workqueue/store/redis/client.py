@@ -53,6 +53,7 @@ class Client:
 
     def __init__(self, settings: Settings, connect: Connect | None = None) -> None:
         self.address = Address(settings)
+        self.namespace = settings.namespace
         self.prefix = f"{{{settings.namespace}}}:"
         self.server_info = ServerInfo()
         self.breaks = 0

@@ -1,4 +1,4 @@
-"""What the pools share: a line of claimed tasks, and how long that line may be."""
+"""What the pools share: a ready queue of claimed tasks, and how many to prefetch."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -9,32 +9,36 @@ from typing import Any
 from workqueue.client.context import Attempt, Failure
 from workqueue.worker.runtime import Runtime
 
-# Tasks are claimed ahead only if they should start within this many seconds.
+# Tasks are prefetched only if they should start within this many seconds.
 _HORIZON = 0.005
 _MAX_PREFETCH = 1000
 _RAMP = 16
 _MAX_PREFETCH_BYTES = 8 * 1024 * 1024
 _QUICK_SECONDS = 0.001
 
+# An attempt that a runner has finished with, or a call for the loop to make.
+Event = Attempt | Callable[[], None]
+Post = Callable[[Event], None]
+
 
 class Pool(ABC):
-    """Runners take from `line`, and pass each attempt to `finished` unless it was aborted.
+    """It belongs to the worker's loop, apart from two hand-overs with its runners.
 
-    Whoever pops an attempt from `running` owns its ending. Everything else here belongs to the
-    worker's loop.
+    A runner takes an attempt from `ready` and puts it in `running`. When the handler returns just
+    as the loop aborts it, both pop it from there, and the one that gets it decides its outcome.
     """
 
-    def __init__(self, size: int, runtime: Runtime, finished: Callable[[Any], None]) -> None:
+    def __init__(self, size: int, runtime: Runtime, post: Post) -> None:
         self.size = size
         self.arrived: list[Attempt] = []
         self.ready: SimpleQueue[Attempt] = SimpleQueue()
         self.running: dict[Attempt, Any] = {}
-        self.stuck: set[Attempt] = set()
         self.load = 0
         self.is_quick = False
         self.is_stopping = False
         self._runtime = runtime
-        self._finished = finished
+        self._post = post
+        self._aborted: list[Attempt] = []
         self._prefetch = 0
 
     @property
@@ -48,7 +52,7 @@ class Pool(ABC):
 
     @property
     def room(self) -> int:
-        """How many tasks to claim. Half of the look-ahead is fetched while the other half runs."""
+        """How many tasks to claim. Half of the prefetch is fetched while the other half runs."""
         if not self._prefetch:
             return self.free_slots
         most = self.slots + self._prefetch
@@ -70,7 +74,7 @@ class Pool(ABC):
         return attempts
 
     def tune_prefetch(self, count: int, seconds: float, size: int, last: Attempt) -> None:
-        """Set the look-ahead from `count` attempts that just ended, given their totals."""
+        """Set the prefetch from `count` attempts that just ended, given their totals."""
         waited = last.started - last.claim.received
         by_waiting = (
             self._prefetch * _HORIZON / waited
@@ -90,16 +94,18 @@ class Pool(ABC):
 
     def abort(self, attempt: Attempt, failure: Failure | None = None) -> bool:
         """End a running attempt from outside. False if it is not running."""
-        if attempt in self.stuck:
-            return False
-        self.stuck.add(attempt)
         runner = self.running.pop(attempt, None)
         if runner is None:
-            self.stuck.discard(attempt)
             return False
+        self._aborted.append(attempt)
         attempt.canceled, attempt.failure = True, failure
         self._interrupt(runner)
         return True
+
+    def count_stuck(self) -> int:
+        """How many aborted handlers run on."""
+        self._aborted = [attempt for attempt in self._aborted if not attempt.has_returned]
+        return len(self._aborted)
 
     @abstractmethod
     def start(self) -> None: ...

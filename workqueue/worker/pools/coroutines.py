@@ -1,12 +1,8 @@
-"""`async def` handlers on the event loop.
-
-Making an asyncio task costs more than a short handler, so one runs handler after handler for as
-long as they leave no mark on it.
-"""
+"""`async def` handlers on the event loop, each attempt in an asyncio task of its own."""
 
 import asyncio
 import time
-from contextvars import Context, copy_context
+from contextvars import Context
 from queue import Empty
 from time import monotonic
 from typing import Any
@@ -14,65 +10,60 @@ from typing import Any
 from workqueue.client.context import running_attempt
 from workqueue.worker.pools.base import Pool
 
-_MAX_TURN = 0.005
 _CLEAN_UP_SECONDS = 1.0
 
 
 class CoroutinePool(Pool):
+    """Its sets of tasks, and the methods that use them, belong to the event loop's thread."""
+
     def start(self) -> None:
         self._loop = self._runtime.event_loop.loop
-        self._runners: set[asyncio.Task[None]] = set()
-        self._aborted: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._canceled: set[asyncio.Task[None]] = set()  # asyncio itself keeps no task alive
+        self._is_fill_due = False
 
     def dispatch(self) -> None:
         super().dispatch()
-        self._loop.call_soon_threadsafe(self._add_runners, 1)
+        self._loop.call_soon_threadsafe(self._fill)
 
     def close(self) -> None:
         deadline = monotonic() + _CLEAN_UP_SECONDS
-        while self.stuck and monotonic() < deadline:
+        while self.count_stuck() and monotonic() < deadline:
             time.sleep(0.01)
 
     def _interrupt(self, runner: Any) -> None:
         self._loop.call_soon_threadsafe(self._cancel, runner)
 
-    def _cancel(self, runner: asyncio.Task[None]) -> None:
-        runner.cancel()
-        self._aborted.add(runner)
-        runner.add_done_callback(self._aborted.discard)
-        self._runners.discard(runner)
-        self._add_runners(1)
+    def _cancel(self, task: asyncio.Task[None]) -> None:
+        task.cancel()
+        self._tasks.discard(task)
+        self._canceled.add(task)
+        task.add_done_callback(self._canceled.discard)
+        self._fill()
 
-    def _add_runners(self, count: int) -> None:
-        """Doubles while tasks stay in line, since one runner may get through them all."""
-        count = min(count, self.ready.qsize(), self.size - len(self._runners))
-        for _ in range(count):
-            self._runners.add(self._loop.create_task(self._run_attempts(), context=Context()))
-        if count > 0:
-            self._loop.call_soon(self._add_runners, count * 2)
+    def _fill(self) -> None:
+        self._is_fill_due = False
+        for _ in range(min(self.ready.qsize(), self.size - len(self._tasks))):
+            self._tasks.add(asyncio.Task(self._run_next(), loop=self._loop, context=Context()))
 
-    async def _run_attempts(self) -> None:
-        runner = asyncio.current_task()
-        assert runner is not None
-        take, running, run = self.ready.get_nowait, self.running, self._runtime.run_async
-        turn_ends = monotonic() + _MAX_TURN
+    async def _run_next(self) -> None:
+        """An attempt stays in the ready queue until it starts, so that it can be given back."""
+        task: Any = asyncio.current_task(self._loop)
         try:
-            while (started := monotonic()) < turn_ends:
-                attempt = take()
-                if started < attempt.claim.start_by and not attempt.canceled:
-                    attempt.started = started
-                    running[attempt] = runner
-                    running_attempt.set(attempt)
-                    await run(attempt)
-                    if running.pop(attempt, None) is None:
-                        self.stuck.discard(attempt)
-                        return
-                    attempt.ended = monotonic()
-                self._finished(attempt)
-                if len(copy_context()) > 1 or runner.cancelling():
+            attempt, started = self.ready.get_nowait(), monotonic()
+            if started < attempt.claim.start_by and not attempt.canceled:
+                attempt.started, self.running[attempt] = started, task
+                running_attempt.set(attempt)
+                await self._runtime.run_async(attempt)
+                if self.running.pop(attempt, None) is None:
+                    attempt.has_returned = True
                     return
+                attempt.ended = monotonic()
+            self._post(attempt)
         except Empty:
             pass
         finally:
-            self._runners.discard(runner)
-            self._add_runners(1)
+            self._tasks.discard(task)
+            if not self._is_fill_due:
+                self._is_fill_due = True
+                self._loop.call_soon(self._fill)

@@ -15,6 +15,7 @@ import msgspec
 from workqueue.client.app import WorkQueue
 from workqueue.client.context import Attempt, Failure
 from workqueue.worker.failures import log_failure
+from workqueue.worker.pools.base import Post
 from workqueue.worker.pools.child import serve_parent
 from workqueue.worker.pools.threads import ThreadPool
 from workqueue.worker.runtime import Runtime
@@ -119,10 +120,8 @@ class _ChildSupervisor:
 
 
 class ProcessPool(ThreadPool):
-    def __init__(
-        self, size: int, runtime: Runtime, finished: Callable[[Any], None], load_app: AppLoader
-    ) -> None:
-        super().__init__(size, runtime, finished)
+    def __init__(self, size: int, runtime: Runtime, post: Post, load_app: AppLoader) -> None:
+        super().__init__(size, runtime, post)
         self._load_app = load_app
         self._stopping_flag = _spawn.RawValue("b", False)
         self._live: set[_ChildSupervisor] = set()
@@ -140,7 +139,7 @@ class ProcessPool(ThreadPool):
     def close(self) -> None:
         self._closed.set()
         super().close()
-        for supervisor, thread in list(self._threads.items()):
+        for supervisor, thread in self._threads.items():
             thread.join(_STOP_HOOK_SECONDS + 1 if supervisor in self._live else 0)
             supervisor.dismiss()
 
@@ -149,34 +148,32 @@ class ProcessPool(ThreadPool):
         runner.dismiss()
         super()._interrupt(runner)
 
-    def _serve(self) -> None:
+    def _add_thread(self) -> None:
         supervisor = _ChildSupervisor(self._load_app, self._stopping_flag)
-        self._threads[supervisor] = threading.current_thread()
+        thread = threading.Thread(target=self._serve, args=[supervisor], name="runner", daemon=True)
+        self._threads = {each: old for each, old in self._threads.items() if old.is_alive()}
+        self._threads[supervisor] = thread
+        thread.start()
+
+    def _serve(self, supervisor: _ChildSupervisor) -> None:
         try:
-            self._run_attempts(
-                lambda: self._take_when_ready(supervisor), supervisor.run, runner=supervisor
-            )
+            self._run_attempts(partial(self._take, supervisor), supervisor.run, runner=supervisor)
         finally:
             if supervisor.child:
                 supervisor.child.end(0 if supervisor.is_dismissed else _STOP_HOOK_SECONDS)
-            self._live.discard(supervisor)
-            del self._threads[supervisor]
 
-    def _take_when_ready(self, supervisor: _ChildSupervisor) -> Attempt | None:
-        """A child's start-up is not charged to any task's time-out."""
+    def _take(self, supervisor: _ChildSupervisor) -> Attempt | None:
+        """Only once the child is up, so that its start-up is charged to no task's time-out."""
         while True:
-            if supervisor.child:
-                attempt = self.ready.get()
-                if not attempt or supervisor.has_live_child():
-                    return attempt
-                # The child died while idle. Not having started, the task is given back.
-                self._live.discard(supervisor)
-                self._finished(attempt)
-            self._live.discard(supervisor)
+            attempt = self.ready.get() if supervisor.child else None
+            if supervisor.child and (not attempt or supervisor.has_live_child()):
+                return attempt
+            self._post(partial(self._live.discard, supervisor))
+            if attempt:  # The child died while idle. Not having started, the task is given back.
+                self._post(attempt)
             if self.is_stopping:
                 return None
             if supervisor.wait_for_child():
-                self._live.add(supervisor)
-                self._finished(None)
+                self._post(partial(self._live.add, supervisor))
             else:
                 self._closed.wait(_RESTART_PAUSE)

@@ -1,9 +1,9 @@
 """Handlers on daemon threads. A thread cannot be stopped, so an aborted one is replaced."""
 
-import itertools
 import threading
 from collections.abc import Callable
 from contextvars import copy_context
+from functools import partial
 from time import monotonic
 from typing import Any, cast
 
@@ -11,7 +11,6 @@ from workqueue.client.context import Attempt
 from workqueue.worker.pools.base import Pool
 
 _NO_MORE = cast(Attempt, None)
-_numbers = itertools.count(1)
 
 
 class ThreadPool(Pool):
@@ -28,15 +27,13 @@ class ThreadPool(Pool):
             self._add_thread()
 
     def _add_thread(self) -> None:
-        threading.Thread(target=self._serve, name=f"runner-{next(_numbers)}", daemon=True).start()
-
-    def _serve(self) -> None:
-        self._run_attempts(self.ready.get, self._runtime.run, runner=True)
+        serve = partial(self._run_attempts, self.ready.get, self._runtime.run, runner=True)
+        threading.Thread(target=serve, name="runner", daemon=True).start()
 
     def _run_attempts(
         self, take: Callable[[], Attempt | None], run: Callable[[Attempt], None], runner: Any
     ) -> None:
-        running, finished = self.running, self._finished
+        running, post = self.running, self._post
         while attempt := take():
             started = monotonic()
             if started < attempt.claim.start_by and not attempt.canceled:
@@ -45,7 +42,7 @@ class ThreadPool(Pool):
                 # Its own context, so that what one task sets does not reach the next.
                 copy_context().run(run, attempt)
                 if running.pop(attempt, None) is None:
-                    self.stuck.discard(attempt)
+                    attempt.has_returned = True
                     return
                 attempt.ended = monotonic()
-            finished(attempt)
+            post(attempt)
