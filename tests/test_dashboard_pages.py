@@ -170,7 +170,7 @@ def test_the_form_names_what_is_wrong_and_takes_a_payload_up_to_the_limit(client
         ({"payload": "{to: 1}"}, 400, "payload is not valid JSON"),
         ({"payload": "[]"}, 400, "payload must be a JSON object"),
         ({"payload": '{"n": NaN}'}, 400, "payload.n is NaN"),
-        ({"payload": r'{"n": "\ud800"}'}, 400, "payload cannot be written"),
+        ({"payload": r'{"n": "\ud800"}'}, 400, "half of a surrogate pair"),
         ({"retries": "many"}, 400, "retries must be a"),
         ({"depends_on": "gone"}, 400, "unknown or no longer kept"),
         ({"payload": '{"n": "%s"}' % ("x" * 2**20)}, 413, "1 MiB"),

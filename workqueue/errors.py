@@ -11,15 +11,15 @@ class WorkQueueError(Exception):
 
     code = "error"
 
+    def at(self, where: str) -> Self:
+        """The same error, saying which task of a batch or a file it is about."""
+        return type(self)(f"{where}: {self}")
+
 
 class InvalidInput(WorkQueueError, ValueError):
     """A task, schedule, limit or query that cannot be accepted. Nothing was changed."""
 
     code = "invalid"
-
-    def at(self, index: int) -> Self:
-        """The same error, naming the task's place in a batch."""
-        return type(self)(f"tasks[{index}]: {self}")
 
 
 class TooLarge(InvalidInput):

@@ -22,8 +22,8 @@ from pydantic import (
 )
 
 from workqueue.errors import SetupError
+from workqueue.model.fields import QueueName
 from workqueue.model.jsontext import MIB
-from workqueue.model.task import QueueName
 from workqueue.model.validation import AsNumber, InputModel, Seconds, explain, matching
 
 CONFIG_FILES = (Path("workqueue.yaml"), Path("workqueue.yml"))

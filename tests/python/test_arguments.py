@@ -125,7 +125,10 @@ def test_arguments_may_have_the_names_of_options_and_of_enqueues_own_parameters(
         (lambda: echo["loose"].enqueue(Loose(anything=math.inf)), "value.anything is NaN"),
         (lambda: echo["loose"].enqueue(Loose(anything=SecretStr("x"))), "anything is a Secret"),
         (lambda: tasks.wq.enqueue("job", {"key": SecretStr("x")}), "payload.key is a Secret"),
-        (lambda: tasks.untyped.enqueue(object()), "untyped: payload must be JSON.*object"),
+        (
+            lambda: tasks.untyped.enqueue(object()),
+            "untyped: payload cannot be written as JSON.*object",
+        ),
         (lambda: echo["str"].enqueue("\ud800"), "echo_str: payload"),
         (
             lambda: echo["model_bytes"].enqueue(Note(text=b"\xff")),

@@ -58,7 +58,7 @@ def around(task):
 def test_a_mistake_is_refused_before_any_task_runs(app, mistake, cause):
     with pytest.raises(SetupError, match=cause):
         mistake(app)
-        app.registry.check()
+        app.registry.verify()
 
 
 def test_a_task_is_still_the_function(app):

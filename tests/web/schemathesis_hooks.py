@@ -12,6 +12,8 @@ BEYOND_JSON_SCHEMA = re.compile(
     "|is not a cron expression"
     "|tz must be a time zone"
     "|cursor must be the `next`"
+    # A number given as text, which the error quotes, is out of range.
+    r"|must be (less than|greater than|a whole number|a finite number).*\(got '"
 )
 
 

@@ -47,4 +47,8 @@ def test_the_document_and_the_api_agree_on_loosely_typed_values(api, model, fiel
     for value in (*NUMERALS, None, True, "Yes", 0, 1, -1, 3.0, 0.5):
         body = {**rest, field: value}
         is_accepted = api.request(method, path, json=body).status_code != 400
-        assert jsonschema_rs.is_valid(schema, body) == is_accepted, body
+        # The document gives a numeral's form, but a range only for the number that it stands for.
+        is_valid = jsonschema_rs.is_valid(schema, body)
+        if is_valid and value in NUMERALS and field not in ("id", "unique", "overlap"):
+            is_valid = jsonschema_rs.is_valid(schema, {**rest, field: float(value)})
+        assert is_valid == is_accepted, body

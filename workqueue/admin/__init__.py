@@ -10,7 +10,8 @@ from typing import Any
 from workqueue.admin.listing import TaskFilter, TaskQuery, list_tasks, matching_ids
 from workqueue.admin.rules import Limits, Schedules
 from workqueue.errors import Conflict, TaskNotFound
-from workqueue.model.task import MAX_PARENTS, NAME_PATTERN, State, TaskOptions
+from workqueue.model.fields import MAX_PARENTS, NAME_PATTERN
+from workqueue.model.task import State, TaskOptions
 from workqueue.model.views import (
     ActivityMinute,
     FailureGroups,

@@ -6,9 +6,11 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from pydantic import BeforeValidator, Field
+from pydantic_core import to_json
 
 from workqueue.errors import InvalidInput
-from workqueue.model.task import ENDED_STATES, MAX_TYPE_LENGTH, Name, QueueName, State
+from workqueue.model.fields import MAX_TYPE_LENGTH, Name, QueueName
+from workqueue.model.task import ENDED_STATES, State
 from workqueue.model.validation import InputModel
 from workqueue.model.views import TaskInfo, TaskPage
 from workqueue.store import IDS_PER_STEP, Scan, Store
@@ -90,8 +92,8 @@ def _mentions(task: TaskInfo, text: str | None) -> bool:
     if not text:
         return True
     wanted = text.casefold()
-    payload = msgspec.json.encode(task.payload).decode().casefold()
-    as_json = msgspec.json.encode(wanted).decode()[1:-1]
+    payload = to_json(task.payload).decode().casefold()
+    as_json = to_json(wanted).decode()[1:-1]
     return wanted in (task.error or "").casefold() or wanted in payload or as_json in payload
 
 

@@ -3,11 +3,12 @@
 from typing import Any, Literal
 
 from workqueue.errors import Conflict, InvalidInput, NotFound
+from workqueue.model.fields import NAME_PATTERN, NAME_RULE
 from workqueue.model.limit import LimitSpec
 from workqueue.model.schedule import ScheduleSpec
-from workqueue.model.task import NAME_PATTERN, NAME_RULE, TaskSpec
+from workqueue.model.task import TaskSpec
 from workqueue.model.views import LimitInfo, ScheduleInfo
-from workqueue.store import Limit, Store, StoredSchedule, decode_type, draft_spec, moment
+from workqueue.store import Limit, Store, StoredSchedule, decode_type, from_spec, moment
 
 
 class Schedules:
@@ -38,7 +39,7 @@ class Schedules:
     def run_now(self, name: str) -> str:
         """Enqueue its task once, apart from its ticks. Returns the task's id."""
         spec = ScheduleSpec.model_validate_json(self._find(name).definition)
-        return self._store.tasks.enqueue_one(draft_spec(spec.task)).ids[0]
+        return self._store.enqueue.one_step([from_spec(spec.task)]).ids[0]
 
     def _declared(self) -> set[str]:
         workers = self._store.fleet.live_workers()

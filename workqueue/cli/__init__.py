@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from workqueue import __version__
-from workqueue.cli import operating, serving
+from workqueue.cli import actions, enqueue, fleet, serving, stats, tasks
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -18,8 +18,10 @@ def main() -> None:
     """A background-task service on Redis that loses no task."""
 
 
-for _command in (*serving.COMMANDS, *operating.COMMANDS):
-    main.add_command(_command)
+for _module in (actions, enqueue, fleet, serving, stats, tasks):
+    for _command in vars(_module).values():
+        if isinstance(_command, click.Command):
+            main.add_command(_command)
 
 
 def run_worker(process_task: Callable[[str, dict[str, Any]], object]) -> None:

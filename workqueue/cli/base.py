@@ -1,6 +1,8 @@
 """What all commands share: how errors end them, and the options that choose settings."""
 
+from collections.abc import Callable
 from enum import IntEnum
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -63,3 +65,32 @@ class OperatorCommand(Command):
 
     def _exit_code(self, error: WorkQueueError) -> Exit:
         return exit_code_for(error)
+
+
+Function = Callable[..., None]
+
+
+def all_of(*decorators: Callable[[Function], Function]) -> Callable[[Function], Function]:
+    def decorate(function: Function) -> Function:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def operator_command(function: Function, cls: type[Command] = OperatorCommand) -> click.Command:
+    """The function is called with the application, and then its own options."""
+
+    @wraps(function)
+    def run(target: str | None, config: Path | None, **options: Any) -> None:
+        from workqueue.runner.launch import Launch
+
+        function(Launch(target, config).load(), **options)
+
+    command = click.command(cls=cls)(run)
+    click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")(command)
+    click.option("--app", "target", metavar="TARGET", help="Use this application's settings.")(
+        command
+    )
+    return config_option(command)

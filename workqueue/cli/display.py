@@ -1,36 +1,32 @@
 """Tables for people and JSON for scripts. Nothing that a task holds can act on the terminal."""
 
-import json
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
-from pydantic_core import to_jsonable_python
-from rich.cells import cell_len, set_cell_size
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
 from workqueue.model.text import one_line, shorten
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _GAP = "  "
 _MAX_CELL = 200
 _NARROWEST_LAST_COLUMN = 30
 
 
-def script_json(value: Any) -> str:
-    """One line of ASCII, so that it is the same JSON in every locale."""
-    return json.dumps(to_jsonable_python(value))
+def json_line(value: Any, *, for_script: bool = False) -> str:
+    """A script gets ASCII, which is the same JSON in every locale."""
+    from workqueue.model.jsontext import show_json
 
-
-def readable_json(value: Any) -> str:
-    return one_line(json.dumps(value, ensure_ascii=False))
+    return show_json(value, ensure_ascii=for_script)
 
 
 def print_json(value: Any) -> None:
-    click.echo(script_json(value))
+    click.echo(json_line(value, for_script=True))
 
 
 def cell(value: object) -> str:
@@ -43,19 +39,19 @@ def cell(value: object) -> str:
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
     """Only the last column gives way to a narrow terminal, so an id can always be copied."""
+    from rich.cells import cell_len, set_cell_size
+
+    def fit(text: str, width: int) -> str:
+        is_cut = cell_len(text) > width
+        return set_cell_size(text, width - 3) + "..." if is_cut else set_cell_size(text, width)
+
     cells = [list(headings), *([shorten(cell(v), _MAX_CELL) for v in row] for row in rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     if sys.stdout.isatty():
         room = shutil.get_terminal_size().columns - sum(w + len(_GAP) for w in widths[:-1])
         widths[-1] = min(widths[-1], max(room, _NARROWEST_LAST_COLUMN))
-    heading, *lines = (_GAP.join(map(_fit, row, widths)).rstrip() for row in cells)
+    heading, *lines = (_GAP.join(map(fit, row, widths)).rstrip() for row in cells)
     return [click.style(heading, bold=True), *lines]
-
-
-def _fit(text: str, width: int) -> str:
-    if cell_len(text) > width:
-        return set_cell_size(text, width - 3) + "..."
-    return set_cell_size(text, width)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:
@@ -63,8 +59,11 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], if_em
     click.echo("\n".join(lines) if len(lines) > 1 else if_empty)
 
 
-def progress_bar() -> Progress:
+def progress_bar() -> "Progress":
     """On stderr, and only if that is a terminal."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress
+
     return Progress(
         "{task.description}",
         BarColumn(),

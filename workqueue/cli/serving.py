@@ -95,6 +95,3 @@ def init() -> None:
     from workqueue.runner.starter import write_starter_files
 
     write_starter_files()
-
-
-COMMANDS = (dev, init, producer, redis, worker)

@@ -6,13 +6,14 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
+from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from workqueue.admin import Admin
 from workqueue.client.arguments import Arguments
-from workqueue.client.function import Options, TaskFunction, with_parent_ids
+from workqueue.client.function import TaskFunction
 from workqueue.client.handle import TaskHandle
 from workqueue.client.registry import (
+    CheckTask,
     Handler,
     Hook,
     ProcessTask,
@@ -20,34 +21,31 @@ from workqueue.client.registry import (
     call_with_arguments,
     fallback_handler,
 )
-from workqueue.client.tracing import current_traceparent
+from workqueue.client.submit import BY_INDEX, TaskRequest, submit
 from workqueue.errors import InvalidInput, SetupError
-from workqueue.model.jsontext import write_json
 from workqueue.model.limit import LimitSpec
+from workqueue.model.options import HandlerOptions, Options
 from workqueue.model.schedule import ScheduleSpec
 from workqueue.model.task import TaskOptions, TaskSpec
 from workqueue.settings import Settings, load_settings
-from workqueue.store import Connect, NewTask, Store, draft_task
+from workqueue.store import Connect, Store
 
 P = ParamSpec("P")
 R = TypeVar("R")
 AnyHook = TypeVar("AnyHook", bound=Hook)
 AnyProcessTask = TypeVar("AnyProcessTask", bound=ProcessTask)
+AnyCheckTask = TypeVar("AnyCheckTask", bound=CheckTask)
 
 # Together these ride out an outage of a quarter of an hour.
 DEFAULT_RETRIES = 10
 DEFAULT_BACKOFF = 1.0
 
 _LIMIT_FIELDS = ("rate_limit", "max_running", "key")
-_OPTION_FIELDS = ("retries", "queue", "backoff", "timeout")
+_OPTION_FIELDS = HandlerOptions.__annotations__
 
 
-class Registration(TypedDict, total=False):
+class Registration(HandlerOptions, total=False):
     name: str
-    retries: int
-    queue: str
-    backoff: float | timedelta
-    timeout: float | timedelta | None
     process: bool
     rate_limit: str
     max_running: int
@@ -176,6 +174,11 @@ class WorkQueue:
         self.registry.fallback = fallback_handler(process_task)
         return process_task
 
+    def check(self, check_task: AnyCheckTask) -> AnyCheckTask:
+        """Call `check_task(task_type, payload)` on each enqueue. A ValueError refuses the task."""
+        self.registry.check_task = check_task
+        return check_task
+
     def on_start(self, hook: AnyHook) -> AnyHook:
         """Call `hook()` in each worker and child process before its first task."""
         self.registry.on_start.append(_taking(hook))
@@ -204,23 +207,15 @@ class WorkQueue:
     def enqueue(
         self, task_type: str, payload: Mapping[str, Any] | None = None, **options: Unpack[Options]
     ) -> TaskHandle[Any]:
-        spec = TaskSpec.parse({**with_parent_ids(options), "type": task_type, "payload": payload})
-        enqueued = self.store.tasks.enqueue_one(self.draft(spec, current_traceparent()))
-        return self.handle(enqueued.ids[0])
+        return self.submit(TaskRequest.parse({**options, "type": task_type, "payload": payload}))
+
+    def submit(self, task: TaskRequest) -> TaskHandle[Any]:
+        """Check and enqueue a task that has been read already, as by web.read_task()."""
+        return self.handle(submit(self, [task]).ids[0])
 
     def enqueue_many(self, tasks: Iterable[Mapping[str, Any]]) -> list[TaskHandle[Any]]:
         """Each mapping has a task's fields. All are checked before any is queued."""
-        trace = current_traceparent()
-        drafts: list[NewTask] = []
-        for fields in tasks:
-            try:
-                given = with_parent_ids(fields) if isinstance(fields, Mapping) else fields
-                drafts.append(self.draft(TaskSpec.parse(given), trace))
-            except InvalidInput as error:
-                raise error.at(len(drafts)) from None
-        return [
-            self.handle(task_id) for task_id in self.store.tasks.enqueue(drafts, atomic=False).ids
-        ]
+        return list(map(self.handle, submit(self, map(TaskRequest.parse, tasks), BY_INDEX).ids))
 
     async def aenqueue(
         self, task_type: str, payload: Mapping[str, Any] | None = None, **options: Unpack[Options]
@@ -233,14 +228,6 @@ class WorkQueue:
     def handle(self, task_id: str) -> TaskHandle[Any]:
         """A handle for a task whose id is known."""
         return TaskHandle(self.admin, task_id)
-
-    def draft(self, spec: TaskSpec, trace: str | None = None) -> NewTask:
-        """Ready a task for the store, checking its payload if its handler is known."""
-        handler = self.registry.handlers.get(spec.type)
-        if handler is None or handler.arguments is None:
-            return draft_task(spec.type, write_json(spec.payload, "payload"), spec, None, trace)
-        payload = handler.arguments.checked_payload(spec.payload)
-        return draft_task(spec.type, payload, spec, handler.options, trace)
 
     def _register(self, function: Hook, registration: Registration) -> TaskFunction[..., Any, Any]:
         if not callable(function):

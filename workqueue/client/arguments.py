@@ -1,13 +1,10 @@
 """A function's arguments and result as JSON, checked and converted by its annotations."""
 
 import inspect
-import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
-from types import NoneType, UnionType
-from typing import Annotated, Any, NotRequired, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, NotRequired, get_type_hints
 
-import msgspec
 from msgspec import Raw
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError, with_config
 from pydantic.fields import FieldInfo
@@ -15,20 +12,14 @@ from pydantic_core import CoreConfig, SchemaSerializer
 from typing_extensions import TypedDict
 
 from workqueue.errors import InvalidInput, SetupError
-from workqueue.model.jsontext import check_json, write_json
+from workqueue.model.jsontext import show_json, write_json
 from workqueue.model.validation import explain
 
 _KIND = inspect.Parameter
 # NaN is written as it is, to be found and refused; pydantic's own way is to write null.
 _WRITING = CoreConfig(ser_json_bytes="base64", ser_json_inf_nan="constants")
-_PLAIN_JSON = (Any, NoneType, bool, int, float, str, list, dict, Union, UnionType)
-_decode = msgspec.json.Decoder().decode
 
 Adapter = TypeAdapter[dict[str, Any]]
-
-
-def _is_plain_json(hint: Any) -> bool:
-    return (get_origin(hint) or hint) in _PLAIN_JSON and all(map(_is_plain_json, get_args(hint)))
 
 
 def _adapter_for(fields: dict[str, Any], other_fields: Any = None) -> Adapter:
@@ -111,7 +102,7 @@ class Arguments:
             raise SetupError(
                 f"task {self._task_type}: its arguments must be JSON: {cause}"
             ) from None
-        if '"writeOnly": true' in json.dumps(schema):
+        if '"writeOnly": true' in show_json(schema):
             raise SetupError(
                 f"task {self._task_type}: a Secret argument would be stored as asterisks; "
                 "pass a name by which the handler can look the secret up"
@@ -119,25 +110,8 @@ class Arguments:
         return adapter
 
     @cached_property
-    def _is_plain(self) -> bool:
-        """Such arguments take a shorter way, with the same outcome in less than half the time."""
-        return all(_is_plain_json(hint) for name, hint in self._hints.items() if name != "return")
-
-    @cached_property
-    def _read(self) -> Callable[[bytes | Raw], dict[str, Any]]:
-        validator = self.adapter.validator
-        if self._is_plain:
-            return lambda payload: validator.validate_python(_decode(payload))
-        return lambda payload: validator.validate_json(bytes(payload), by_name=True)
-
-    @cached_property
-    def _write(self) -> Callable[[Mapping[str, Any]], bytes]:
-        check = self.adapter.validator.validate_python
-        if self._is_plain:
-            serialize = SchemaSerializer(self.adapter.core_schema, _WRITING).to_json
-            return lambda named: check_json(serialize(check(named)), named, "payload")
-        simplify = _simplifier(self.adapter)
-        return lambda named: write_json(check(named, by_name=True), "payload", simplify)
+    def _simplify(self) -> Callable[[Any], Any]:
+        return _simplifier(self.adapter)
 
     @cached_property
     def _result_adapter(self) -> Adapter:
@@ -147,9 +121,7 @@ class Arguments:
             return _adapter_for({"result": Any})
 
     @cached_property
-    def _simplify_result(self) -> Callable[[Any], Any] | None:
-        if _is_plain_json(self._hints.get("return", Any)):
-            return None
+    def _simplify_result(self) -> Callable[[Any], Any]:
         simplify = _simplifier(self._result_adapter)
         return lambda result: simplify({"result": result})["result"]
 
@@ -169,17 +141,19 @@ class Arguments:
 
     def to_payload(self, arguments: Mapping[str, Any]) -> bytes:
         try:
-            return self._write(arguments)
+            checked = self.adapter.validator.validate_python(arguments, by_name=True)
+            return write_json(checked, "payload", self._simplify)
         except ValidationError as error:
             raise self._misfit(error) from None
         except InvalidInput as error:
-            raise type(error)(f"{self._task_type}: {error}") from None
-        except ValueError as error:
-            raise InvalidInput(f"{self._task_type}: payload must be JSON: {error}") from None
+            raise error.at(self._task_type) from None
 
     def from_payload(self, payload: bytes | Raw) -> dict[str, Any]:
         try:
-            return self._read(payload)
+            named: dict[str, Any] = self.adapter.validator.validate_json(
+                bytes(payload), by_name=True
+            )
+            return named
         except ValidationError as error:
             raise self._misfit(error) from None
 

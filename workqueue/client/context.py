@@ -4,10 +4,10 @@ from contextvars import ContextVar
 from typing import Any, Protocol
 
 from msgspec import Struct
-from msgspec.json import decode, encode
 
 from workqueue.client.registry import Handler
 from workqueue.errors import InvalidInput, WorkQueueError
+from workqueue.model.jsontext import load_json, write_json
 from workqueue.model.text import shorten
 from workqueue.store import Entry
 
@@ -67,9 +67,10 @@ class Attempt(Struct, eq=False):
     def retries(self) -> int:
         return (self.handler.options.retries or 0) if self.entry.inherit else self.entry.retries
 
-    @property
-    def timeout(self) -> float | None:
-        return self.entry.timeout or self.handler.options.timeout
+    def option(self, name: str) -> Any:
+        """A kept option: the task's own value, or else its handler's, or else None."""
+        own = getattr(self.entry, name)
+        return getattr(self.handler.options, name) if own is None else own
 
 
 running_attempt: ContextVar[Attempt] = ContextVar("workqueue_attempt")
@@ -89,11 +90,11 @@ class CurrentTask:
 
     @property
     def payload(self) -> dict[str, Any]:
-        return decode(self._attempt.entry.payload, type=dict[str, Any])
+        return dict(load_json(self._attempt.entry.payload))
 
     @property
     def metadata(self) -> dict[str, Any]:
-        return decode(self._attempt.entry.metadata or b"{}", type=dict[str, Any])
+        return dict(load_json(self._attempt.entry.metadata or b"{}"))
 
     @property
     def attempt(self) -> int:
@@ -108,7 +109,7 @@ class CurrentTask:
     @property
     def parents(self) -> list[Any]:
         """The results of the tasks in `depends_on`, in that order."""
-        return [decode(result) for result in self._attempt.entry.parent_results or ()]
+        return [load_json(result) for result in self._attempt.entry.parent_results or ()]
 
     @property
     def canceled(self) -> bool:
@@ -125,7 +126,7 @@ class CurrentTask:
         if not 0 <= fraction <= 1:
             raise InvalidInput(f"progress must be from 0 to 1, not {fraction}")
         text = None if message is None else shorten(str(message), _MAX_PROGRESS_MESSAGE)
-        progress = encode({"fraction": float(fraction), "message": text}).decode()
+        progress = write_json({"fraction": float(fraction), "message": text}, "progress").decode()
         self._attempt.claim.host.report_progress(self._attempt, progress)
 
 

@@ -1,17 +1,15 @@
 """A registered function, which can be called here or enqueued for a worker."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import datetime, timedelta
+from collections.abc import Callable, Iterable, Mapping
 from functools import update_wrapper
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, Unpack
 
 from workqueue.client.arguments import Arguments
 from workqueue.client.handle import TaskHandle
-from workqueue.client.tracing import current_traceparent
-from workqueue.errors import InvalidInput
+from workqueue.client.submit import BY_INDEX, TaskRequest, submit
+from workqueue.model.options import Options
 from workqueue.model.task import TaskOptions
-from workqueue.store import NewTask, draft_task
 
 if TYPE_CHECKING:
     from workqueue.client.app import WorkQueue
@@ -19,27 +17,6 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R")
 Returned = TypeVar("Returned")
-
-
-class Options(TypedDict, total=False):
-    retries: int | None
-    id: str | None
-    queue: str | None
-    delay: float | timedelta | None
-    run_at: datetime | str | None
-    backoff: float | timedelta | None
-    timeout: float | timedelta | None
-    unique: str | None
-    metadata: dict[str, Any] | None
-    depends_on: Sequence[TaskHandle[Any] | str] | None
-
-
-def with_parent_ids(fields: Mapping[str, Any]) -> dict[str, Any]:
-    parents = fields.get("depends_on")
-    if not isinstance(parents, list | tuple):
-        return dict(fields)
-    ids = [parent.id if isinstance(parent, TaskHandle) else parent for parent in parents]
-    return {**fields, "depends_on": ids}
 
 
 class Enqueuer(Generic[P, R]):
@@ -52,28 +29,20 @@ class Enqueuer(Generic[P, R]):
         self._app = app
         self._arguments = arguments
         self._options = options
-        self._registered = app.registry.handlers[name].options
 
     def options(self, **options: Unpack[Options]) -> "Enqueuer[P, R]":
-        given = self._options.model_dump(exclude_none=True) | with_parent_ids(options)
+        given = self._options.model_dump(exclude_none=True) | dict(options)
         return Enqueuer(self._app, self.name, self._arguments, TaskOptions.parse(given))
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> TaskHandle[R]:
         named = self._arguments.by_name(args, kwargs) if args else kwargs
-        enqueued = self._app.store.tasks.enqueue_one(self._draft(named, current_traceparent()))
-        return TaskHandle(self._app.admin, enqueued.ids[0], self._arguments.read_result)
+        (task_id,) = submit(self._app, [self._request(named)]).ids
+        return TaskHandle(self._app.admin, task_id, self._arguments.read_result)
 
     def enqueue_many(self, calls: Iterable[Mapping[str, Any]]) -> list[TaskHandle[R]]:
         """One task for each mapping of arguments. All are checked before any is queued."""
-        trace = current_traceparent()
-        tasks: list[NewTask] = []
-        for named in calls:
-            try:
-                tasks.append(self._draft(named, trace))
-            except InvalidInput as error:
-                raise error.at(len(tasks)) from None
+        ids = submit(self._app, map(self._request, calls), BY_INDEX).ids
         admin, read_result = self._app.admin, self._arguments.read_result
-        ids = self._app.store.tasks.enqueue(tasks, atomic=False).ids
         return [TaskHandle(admin, task_id, read_result) for task_id in ids]
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> TaskHandle[R]:
@@ -82,9 +51,8 @@ class Enqueuer(Generic[P, R]):
     async def aenqueue_many(self, calls: Iterable[Mapping[str, Any]]) -> list[TaskHandle[R]]:
         return await asyncio.to_thread(self.enqueue_many, calls)
 
-    def _draft(self, named: Mapping[str, Any], trace: str | None) -> NewTask:
-        payload = self._arguments.to_payload(named)
-        return draft_task(self.name, payload, self._options, self._registered, trace)
+    def _request(self, named: Mapping[str, Any]) -> TaskRequest:
+        return TaskRequest(self.name, named, self._options, None, True)
 
 
 class TaskFunction(Enqueuer[P, R], Generic[P, R, Returned]):

@@ -5,21 +5,21 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
-from msgspec.json import decode
-
 from workqueue.admin import Admin
 from workqueue.errors import TaskCanceled, TaskFailed, TaskNotFound
+from workqueue.model.fields import TaskReference
+from workqueue.model.jsontext import load_json
 from workqueue.model.views import TaskInfo
 from workqueue.store import News
 
 R_co = TypeVar("R_co", covariant=True)
 
 
-class TaskHandle(Generic[R_co]):
-    __slots__ = ("_admin", "_read_result", "id")
+class TaskHandle(TaskReference, Generic[R_co]):
+    __slots__ = ("_admin", "_read_result")
 
     def __init__(
-        self, admin: Admin, task_id: str, read_result: Callable[[bytes], Any] = decode
+        self, admin: Admin, task_id: str, read_result: Callable[[bytes], Any] = load_json
     ) -> None:
         self.id = task_id
         self._admin = admin

@@ -5,20 +5,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
-
 from workqueue.client.arguments import Arguments
 from workqueue.errors import InvalidInput, SetupError, SkipRetry
+from workqueue.model.jsontext import load_json
 from workqueue.model.limit import LimitSpec
 from workqueue.model.schedule import ScheduleSpec
 from workqueue.model.task import TaskOptions
 from workqueue.store import Entry, Pool
 
 ProcessTask = Callable[[str, dict[str, Any]], Any]
+CheckTask = Callable[[str, dict[str, Any]], object]
 Hook = Callable[..., Any]
 
-_FALLBACK_OPTIONS = TaskOptions(retries=0, backoff=0)
-_decode = msgspec.json.Decoder().decode
+_FALLBACK_OPTIONS = TaskOptions.parse({"retries": 0, "backoff": 0})
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +43,7 @@ def call_with_arguments(function: Hook, arguments: Arguments) -> Callable[[Entry
 
 def fallback_handler(process_task: ProcessTask) -> Handler:
     return Handler(
-        lambda entry: process_task(entry.type, _decode(entry.payload)),
+        lambda entry: process_task(entry.type, load_json(entry.payload)),
         "async" if inspect.iscoroutinefunction(process_task) else "thread",
         _FALLBACK_OPTIONS,
     )
@@ -58,6 +57,7 @@ def _refuse_type(entry: Entry) -> None:
 class Registry:
     handlers: dict[str, Handler] = field(default_factory=dict)
     fallback: Handler | None = None
+    check_task: CheckTask | None = None
     schedules: dict[str, ScheduleSpec] = field(default_factory=dict)
     on_start: list[Hook] = field(default_factory=list)
     on_stop: list[Hook] = field(default_factory=list)
@@ -81,7 +81,7 @@ class Registry:
         earlier = sum(known.task.type == task_type for known in self.schedules.values())
         self.schedules[f"{task_type}.{earlier + 1}" if earlier else task_type] = schedule
 
-    def check(self) -> None:
+    def verify(self) -> None:
         """Raise now what would otherwise go wrong at some task's first attempt."""
         for handler in self.handlers.values():
             if handler.arguments:

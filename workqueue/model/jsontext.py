@@ -1,17 +1,17 @@
-"""JSON in and out, within the limits that every way in shares."""
+"""Users' JSON in and out, within the limits that every way in shares."""
 
-import json
 import math
 import re
 from collections.abc import Callable
+from functools import partial
+from json import detect_encoding
 from typing import Any
 
-import msgspec
-import pydantic_core
 from pydantic import Secret, SecretBytes, SecretStr
+from pydantic_core import SchemaSerializer, from_json, to_json
 
 from workqueue.errors import InvalidInput, TooLarge
-from workqueue.model.text import shorten
+from workqueue.model.text import inert_lines, one_line, shorten
 
 MIB = 1024 * 1024
 MAX_BYTES = MIB
@@ -22,65 +22,75 @@ _OVERLONG_NUMBER = re.compile(rb"-[0-9]{%d}" % _MAX_DIGITS)
 _ONE_KIND_OF_BRACKET = bytes.maketrans(b"{}", b"[]")
 _ALL_BUT_MARKS = bytes(set(range(256)) - set(b'[]{}"'))
 _TOO_NEGATIVE = -(10 ** (_MAX_DIGITS - 1))
+_HALF_A_CHARACTER = "is not valid Unicode: it has half of a surrogate pair"
+_CLEARER = {
+    "number out of range": "holds a number with too many digits",
+    "unexpected end of hex escape": _HALF_A_CHARACTER,
+    "lone leading surrogate in hex escape": _HALF_A_CHARACTER,
+}
 
-_encode_builtins = msgspec.json.Encoder().encode
-_unpack_models = pydantic_core.SchemaSerializer({"type": "any"}).to_python
+_unpack_models = SchemaSerializer({"type": "any"}).to_python
+# NaN is written as it is, to be found and refused; pydantic's own way is to write null.
+_write = partial(to_json, inf_nan_mode="constants", bytes_mode="base64")
 
 
 def read_json(text: bytes | str, subject: str = "the body") -> Any:
+    """JSON that came from outside."""
     if not text.strip():
         raise InvalidInput(f"{subject} is empty; it must be JSON")
     try:
-        return json.loads(text)
-    except RecursionError:
-        raise _too_deep(subject) from None
-    except json.JSONDecodeError as error:
-        raise InvalidInput(f"{subject} is not valid JSON: {error}") from None
-    except UnicodeDecodeError as error:
-        raise InvalidInput(f"{subject} is not UTF-8 text: see byte {error.start}") from None
-    except ValueError:
-        raise InvalidInput(f"{subject} holds a number with too many digits") from None
+        data = text.encode(errors="surrogateescape") if isinstance(text, str) else text
+        return from_json(data.decode(detect_encoding(data)))
+    except UnicodeError as error:
+        raise InvalidInput(f"{subject} is not UTF-8 text: see byte {error.args[2]}") from None
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            raise _too_deep(subject) from None
+        problem, _, where = str(error).partition(" at line ")
+        problem = _CLEARER.get(problem, f"is not valid JSON: {problem}")
+        raise InvalidInput(f"{subject} {problem} at line {where}") from None
+
+
+def load_json(stored: Any) -> Any:
+    """The bytes of JSON that write_json made."""
+    return from_json(bytes(stored))
+
+
+def show_json(value: Any, *, indent: int = 0, ensure_ascii: bool = False) -> str:
+    """For people: with a space after each comma and colon, and on one line unless indented."""
+    text = to_json(value, indent=indent, ensure_ascii=ensure_ascii).decode()
+    return inert_lines(text) if indent else one_line(text.replace(",\n", ", ").replace("\n", ""))
 
 
 def write_json(value: Any, subject: str, simplify: Callable[[Any], Any] | None = None) -> bytes:
+    """Refuses what is too large or too deep, or more than JSON can hold."""
     try:
-        simple = simplify(value) if simplify else value
-        encoded = pydantic_core.to_json(simple, inf_nan_mode="constants", bytes_mode="base64")
+        encoded = _write(simplify(value) if simplify else value)
     except ValueError as error:
         if "depth exceeded" in str(error):
             raise _too_deep(subject) from None
         raise InvalidInput(f"{subject} cannot be written as JSON: {error}") from None
-    return check_json(encoded, value, subject)
-
-
-def check_json(encoded: bytes, source: Any, subject: str) -> bytes:
-    """Refuse JSON that is too large or too deep, or that cannot hold all of its source."""
     if len(encoded) > MAX_BYTES:
         raise TooLarge(f"{subject} is {len(encoded):,} bytes; the limit is 1 MiB")
     if len(encoded) > 2 * MAX_DEPTH and _is_too_deep(encoded):
         raise _too_deep(subject)
-    may_hold_bad_number = (
-        encoded.find(b"NaN") >= 0
-        or encoded.find(b"Infinity") >= 0
-        or (len(encoded) > _MAX_DIGITS and _OVERLONG_NUMBER.search(encoded))
-    )
-    if may_hold_bad_number:
+    if _may_hold_bad_number(encoded):
         try:
-            read_back = pydantic_core.from_json(encoded)
+            read_back = from_json(encoded)
         except ValueError as error:
             raise InvalidInput(f"{subject} cannot be read back as JSON: {error}") from None
         _check_values(read_back, subject)
     if encoded.find(b"null") >= 0 or encoded.find(b"*****") >= 0:
-        _check_models(source, subject)
+        # A model writes NaN as null, and a Secret as asterisks, without a word.
+        unpacked = _unpack_models(value, warnings=False)
+        if b"*****" in encoded or _may_hold_bad_number(_write(unpacked, serialize_unknown=True)):
+            _check_values(unpacked, subject)
     return encoded
 
 
-def _check_models(value: Any, subject: str) -> None:
-    """Refuse what pydantic's own types would write as null or as asterisks without a word."""
-    try:
-        _encode_builtins(value)  # the quickest way to learn that it holds none of them
-    except TypeError:
-        _check_values(_unpack_models(value, warnings=False), subject)
+def _may_hold_bad_number(encoded: bytes) -> bool:
+    is_overlong = len(encoded) > _MAX_DIGITS and _OVERLONG_NUMBER.search(encoded) is not None
+    return is_overlong or encoded.find(b"NaN") >= 0 or encoded.find(b"Infinity") >= 0
 
 
 def _too_deep(subject: str) -> InvalidInput:

@@ -1,5 +1,6 @@
-"""Keeping users' text from acting on a terminal or a log."""
+"""Keeping users' text from acting on a terminal, a log or a Redis key."""
 
+import hashlib
 import re
 
 # Controls, line separators, direction overrides, and surrogates, which UTF-8 cannot hold.
@@ -26,3 +27,7 @@ def shorten(text: str, most: int) -> str:
     if len(text) > most:
         text = f"{text[: most // 2]} [...] {text[-most // 2 :]}"
     return text.encode(errors="backslashreplace").decode()
+
+
+def digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=12).hexdigest()

@@ -19,8 +19,6 @@ from pydantic_core import ErrorDetails
 from workqueue.errors import InvalidInput
 from workqueue.model.text import shorten
 
-CheckTask = Callable[[str, dict[str, Any]], object]
-
 MAX_SECONDS = 100 * 365 * 24 * 3600
 _MAX_PROBLEMS_NAMED = 3
 _NUMERAL = re.compile(r"[0-9]+(\.[0-9]+)?|-[0-9.]*[1-9][0-9.]*")
@@ -136,14 +134,3 @@ def _explain_one(problem: ErrorDetails, rename: Callable[[str], str]) -> str:
     is_small = isinstance(given, str | float) or (isinstance(given, int) and abs(given) < 2**64)
     shown = shorten(repr(given), 60) if is_small else type(given).__name__
     return f"{place or 'it'} {expected} (got {shown})"
-
-
-def apply_check(check_task: CheckTask | None, task_type: str, payload: dict[str, Any]) -> None:
-    """Apply the user's own rules, from producer.py."""
-    if check_task:
-        try:
-            check_task(task_type, payload)
-        except InvalidInput:
-            raise
-        except ValueError as error:
-            raise InvalidInput(str(error)) from None

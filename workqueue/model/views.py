@@ -3,8 +3,9 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from workqueue.model.options import KEPT_OPTIONS, HasOptions
 from workqueue.model.task import State
 
 
@@ -26,7 +27,7 @@ class Progress(View):
     message: str | None = None
 
 
-class TaskInfo(View):
+class _TaskFields(View):
     id: str
     type: str
     queue: str
@@ -34,9 +35,6 @@ class TaskInfo(View):
     payload: dict[str, Any]
     metadata: dict[str, Any]
     retries: int = Field(description="Retries left.")
-    backoff: float | None
-    timeout: float | None
-    unique: str | None
     depends_on: list[str]
     dependents: list[str] = Field(description="Up to 100 tasks that still wait for this one.")
     created_at: datetime
@@ -49,6 +47,14 @@ class TaskInfo(View):
     progress: Progress | None
     result: Any
     error: str | None
+
+
+_KEPT: dict[str, Any] = {name: option.plain_type | None for name, option in KEPT_OPTIONS.items()}
+_KeptOptions = create_model("KeptOptions", __base__=View, **_KEPT)
+
+
+class TaskInfo(_KeptOptions, _TaskFields, HasOptions):
+    """A task as it is now."""
 
 
 class TaskPage(View):

@@ -37,7 +37,7 @@ class Launch:
             self.burst = asks_for_burst if self.burst is None else self.burst
         app.configure(config=self.config, **self.settings)
         _ = app.store
-        app.registry.check()
+        app.registry.verify()
         self.set_up_logging()
         if multiprocessing.parent_process() is None:
             for variable, setting in near_misses(os.environ):

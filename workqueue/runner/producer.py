@@ -4,7 +4,7 @@ from functools import partial
 
 from flask import Flask
 
-from workqueue.model.validation import CheckTask
+from workqueue.client.registry import CheckTask
 from workqueue.runner.http_server import serve_producer
 from workqueue.runner.launch import Launch, refuse_unusable_redis
 from workqueue.runner.targets import from_script, import_object

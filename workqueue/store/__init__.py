@@ -4,17 +4,10 @@ import os
 from collections.abc import Callable
 
 from workqueue.settings import Settings
+from workqueue.store.enqueuing import Enqueued, Enqueuing, Label, in_steps, refusal_error
 from workqueue.store.fleet import FleetStore, Session, decode_entry
 from workqueue.store.inbox import Inbox
-from workqueue.store.new_tasks import (
-    MAX_BATCH_BYTES,
-    digest,
-    draft_junk,
-    draft_spec,
-    draft_task,
-    in_steps,
-    parents_first,
-)
+from workqueue.store.new_tasks import NewTask, from_junk, from_spec, new_task
 from workqueue.store.peek import Peek
 from workqueue.store.protocol import (
     ANY_TYPE,
@@ -27,7 +20,6 @@ from workqueue.store.protocol import (
     FetchRequest,
     HeartbeatReply,
     Limit,
-    NewTask,
     Pool,
     Profile,
     QueueShare,
@@ -41,14 +33,13 @@ from workqueue.store.redis.fake import fake_connector
 from workqueue.store.redis.server_info import ServerInfo
 from workqueue.store.rules import RuleStore, stored_limit
 from workqueue.store.task_info import moment
-from workqueue.store.tasks import IDS_PER_STEP, Action, Enqueued, Scan, TaskStore, refusal_error
+from workqueue.store.tasks import IDS_PER_STEP, Action, Scan, TaskStore
 from workqueue.store.watcher import News, Watcher
 
 __all__ = [
     "ANY_TYPE",
     "IDS_PER_STEP",
     "LAST_CHANCE",
-    "MAX_BATCH_BYTES",
     "SUSPECT_CRASHES",
     "Action",
     "Capacity",
@@ -59,6 +50,7 @@ __all__ = [
     "FetchReply",
     "FetchRequest",
     "HeartbeatReply",
+    "Label",
     "Limit",
     "NewTask",
     "News",
@@ -74,15 +66,13 @@ __all__ = [
     "as",
     "decode_entry",
     "decode_type",
-    "digest",
-    "draft_junk",
-    "draft_spec",
-    "draft_task",
     "encode_type",
     "fake_connector",
+    "from_junk",
+    "from_spec",
     "in_steps",
     "moment",
-    "parents_first",
+    "new_task",
     "refusal_error",
     "stored_limit",
 ]
@@ -95,6 +85,7 @@ class Store:
         self._client = client = Client(settings, connect)
         self._watchers: dict[int, Watcher] = {}
         self.address = client.address
+        self.enqueue = Enqueuing(client)
         self.tasks = TaskStore(client)
         self.fleet = FleetStore(client)
         self.rules = RuleStore(client)

@@ -9,6 +9,7 @@ from msgspec.json import decode
 
 from workqueue.model.views import RunningTask, WorkerInfo
 from workqueue.settings import Settings
+from workqueue.store.new_tasks import NewTask
 from workqueue.store.protocol import (
     ANY_TYPE,
     LAST_CHANCE,
@@ -17,7 +18,6 @@ from workqueue.store.protocol import (
     FetchReply,
     FetchRequest,
     HeartbeatReply,
-    NewTask,
     Profile,
     Refusal,
     Report,
@@ -57,9 +57,9 @@ class FleetStore:
 
     def adopt(self, queue: str, entries: list[bytes], tasks: list[NewTask]) -> list[Refusal]:
         blobs = [
-            blob for entry, (_, body) in zip(entries, tasks, strict=True) for blob in (entry, body)
+            blob for pair in zip(entries, (t.body for t in tasks), strict=True) for blob in pair
         ]
-        request = {"queue": queue, "new_tasks": [draft for draft, _ in tasks]}
+        request = {"queue": queue, "new_tasks": [task.header() for task in tasks]}
         reply = decode(self._client.run("adopt", request, blobs, resend=False)[0])
         return msgspec.convert(reply.get("refusals", []), list[Refusal])
 

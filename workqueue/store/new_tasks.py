@@ -1,24 +1,17 @@
 """Turning a validated task into what the scripts store."""
 
-import hashlib
-import math
 import os
 import time
-from collections.abc import Iterator, Sequence
-from graphlib import CycleError, TopologicalSorter
+from typing import Any
 
 import msgspec
 from msgspec import Raw
 
-from workqueue.errors import InvalidInput, TooLarge
-from workqueue.model.jsontext import MIB, write_json
-from workqueue.model.task import DEFAULT_QUEUE, MAX_BATCH_TASKS, MAX_PARENTS, TaskOptions, TaskSpec
-from workqueue.model.text import shorten
-from workqueue.store.protocol import Body, Draft, NewTask, encode_type
-
-MAX_BATCH_BYTES = 4 * MIB
-MAX_BATCH_LINKS = MAX_PARENTS
-_COST_WITH_PARENTS = 4  # in plain tasks
+from workqueue.model.jsontext import write_json
+from workqueue.model.options import OPTIONS
+from workqueue.model.task import DEFAULT_QUEUE, TaskOptions, TaskSpec
+from workqueue.model.text import digest, shorten
+from workqueue.store.protocol import Body, encode_type, without_none
 
 _encode = msgspec.json.Encoder().encode
 _last_micros = 0
@@ -34,11 +27,29 @@ def new_id() -> str:
     return f"{micros:013x}{os.urandom(6).hex()[1:]}"
 
 
-def digest(text: bytes) -> str:
-    return hashlib.blake2b(text, digest_size=12).hexdigest()
+class NewTask(msgspec.Struct, gc=False):
+    """`type` is encoded. `options` has whatever else lua/lib/create.lua must act on."""
+
+    id: str
+    queue: str
+    type: str
+    retries: str | None
+    body: bytes
+    options: dict[str, Any]
+
+    @property
+    def parents(self) -> list[str]:
+        parents: list[str] = self.options.get("depends_on", [])
+        return parents
+
+    def header(self) -> dict[str, Any]:
+        """All but the body, which Lua is given as a blob."""
+        return without_none(
+            id=self.id, queue=self.queue, type=self.type, retries=self.retries, **self.options
+        )
 
 
-def draft_task(
+def new_task(
     task_type: str,
     payload: bytes,
     options: TaskOptions,
@@ -50,83 +61,42 @@ def draft_task(
     if registered is not None:
         retries = registered.retries if retries is None else retries
         queue = queue or registered.queue
-    draft = Draft(options.id or new_id(), queue or DEFAULT_QUEUE, encode_type(task_type))
-    if retries is not None:
-        draft.retries = str(retries)
-    if options.delay:
-        draft.delay = math.ceil(options.delay * 1000)
-    if options.run_at:
-        draft.run_at = max(math.ceil(options.run_at.timestamp() * 1000), 0)
-    if options.unique:
-        draft.unique = digest(options.unique.encode())
-    if options.depends_on:
-        draft.depends_on = options.depends_on
-    body = Body(
-        type=task_type,
-        backoff=options.backoff,
-        timeout=options.timeout,
-        unique=options.unique,
-        trace=trace,
-        payload=Raw(payload),
-    )
+    body, for_scripts = Body(type=task_type, trace=trace, payload=Raw(payload)), {}
+    for name in options.model_fields_set:
+        option, value = OPTIONS.get(name), getattr(options, name)
+        if option and option.is_kept:
+            setattr(body, name, value)
+        if option and option.for_scripts and (converted := option.for_scripts(value)) is not None:
+            for_scripts[name] = converted
     if options.metadata:
         body.metadata = Raw(write_json(options.metadata, "metadata"))
     if options.id:
-        draft.fingerprint = _fingerprint(task_type, payload, options)
-    return draft, _encode(body)
+        for_scripts["fingerprint"] = _fingerprint(task_type, payload, options)
+    return NewTask(
+        options.id or new_id(),
+        queue or DEFAULT_QUEUE,
+        encode_type(task_type),
+        None if retries is None else str(retries),
+        _encode(body),
+        for_scripts,
+    )
 
 
-def draft_spec(spec: TaskSpec) -> NewTask:
-    return draft_task(spec.type, write_json(spec.payload, "payload"), spec)
+def from_spec(spec: TaskSpec) -> NewTask:
+    return new_task(spec.type, write_json(spec.payload, "payload"), spec)
 
 
-def draft_junk(entry: bytes, queue: str, problem: str) -> NewTask:
+def from_junk(entry: bytes, queue: str, problem: str) -> NewTask:
     """A task that keeps an unreadable entry's bytes, and fails as soon as it is claimed."""
     payload: dict[str, str | bytes] = {"raw": entry.decode(errors="backslashreplace")}
     if payload["raw"] != entry.decode(errors="ignore"):
         payload["base64"] = entry
     body = Body(type="", invalid=shorten(problem, 1000), payload=Raw(_encode(payload)))
-    return Draft(new_id(), queue, encode_type(""), retries="0"), _encode(body)
+    return NewTask(new_id(), queue, encode_type(""), "0", _encode(body), {})
 
 
 def _fingerprint(task_type: str, payload: bytes, options: TaskOptions) -> str:
-    given = options.model_dump(
-        mode="json", include=set(TaskOptions.model_fields), exclude_none=True
-    )
+    """It is stored, so how it is made is part of the stored format."""
+    given = options.model_dump(mode="json", include=set(OPTIONS), exclude_none=True)
     content = [task_type, msgspec.json.decode(payload), given]
-    return digest(msgspec.json.encode(content, order="sorted"))
-
-
-def parents_first(tasks: Sequence[NewTask]) -> list[int]:
-    """The tasks' positions, in an order that creates each after those it depends on."""
-    position_of = {draft.id: position for position, (draft, _) in enumerate(tasks)}
-    graph = {
-        position: [position_of[id] for id in draft.depends_on or () if id in position_of]
-        for position, (draft, _) in enumerate(tasks)
-    }
-    if all(parent < position for position, parents in graph.items() for parent in parents):
-        return list(graph)
-    try:
-        return list(TopologicalSorter(graph).static_order())
-    except CycleError as error:
-        cycle = " -> ".join(tasks[position][0].id for position in error.args[1][:20])
-        raise InvalidInput(f"depends_on forms a cycle: {cycle}") from None
-
-
-def in_steps(tasks: Sequence[NewTask], *, atomic: bool) -> Iterator[Sequence[NewTask]]:
-    """Cut tasks into runs that one script can take without holding Redis for long."""
-    if atomic:
-        if sum(len(draft.depends_on or ()) for draft, _ in tasks) > MAX_BATCH_LINKS:
-            raise TooLarge(f"one batch may name {MAX_BATCH_LINKS:,} ids in depends_on in all")
-        yield tasks
-        return
-    start = size = links = cost = 0
-    for position, (draft, body) in enumerate(tasks):
-        own_links = len(draft.depends_on) if draft.depends_on else 0
-        own_cost = _COST_WITH_PARENTS if own_links else 1
-        size, links, cost = size + len(body), links + own_links, cost + own_cost
-        is_over = size > MAX_BATCH_BYTES or links > MAX_BATCH_LINKS or cost > MAX_BATCH_TASKS
-        if position > start and is_over:
-            yield tasks[start:position]
-            start, size, links, cost = position, len(body), own_links, own_cost
-    yield tasks[start:]
+    return digest(msgspec.json.encode(content, order="sorted").decode())

@@ -1,11 +1,12 @@
 """What passes between Python and the scripts. Times are Redis's, in epoch milliseconds."""
 
 from functools import lru_cache
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote, unquote
 
-from msgspec import Raw, Struct, field
+from msgspec import Raw, Struct, defstruct, field
 
+from workqueue.model.options import KEPT_OPTIONS, HasOptions
 from workqueue.model.task import State
 
 Pool = Literal["thread", "async", "process"]
@@ -31,14 +32,21 @@ class Message(Struct, omit_defaults=True, gc=False):
     pass
 
 
-class Body(Message, kw_only=True):
-    """The part of a task that never changes."""
-
+class _Head(Message, HasOptions, kw_only=True):
     type: str
     invalid: str | None = None
-    backoff: float | None = None
-    timeout: float | None = None
-    unique: str | None = None
+
+
+_KEPT = [(name, option.plain_type | None, None) for name, option in KEPT_OPTIONS.items()]
+if TYPE_CHECKING:
+    _WithOptions = _Head
+else:
+    _WithOptions = defstruct("_WithOptions", _KEPT, bases=(_Head,), kw_only=True)
+
+
+class Body(_WithOptions, kw_only=True):
+    """The part of a task that never changes."""
+
     trace: str | None = None
     metadata: Raw = Raw()
     payload: Raw
@@ -56,21 +64,6 @@ class Entry(Body, kw_only=True):
     crashes: int = 0
     parents: int = 0
     parent_results: list[Raw] | None = None
-
-
-class Draft(Message):
-    id: str
-    queue: str
-    type: str
-    retries: str | None = None
-    delay: int | None = None
-    run_at: int | None = None
-    unique: str | None = None
-    fingerprint: str | None = None
-    depends_on: list[str] | None = None
-
-
-NewTask = tuple[Draft, bytes]
 
 
 class Refusal(Message):

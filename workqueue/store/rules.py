@@ -9,10 +9,10 @@ from msgspec.json import decode
 from workqueue.errors import Conflict
 from workqueue.model.limit import LimitSpec
 from workqueue.model.schedule import ScheduleSpec
+from workqueue.store.new_tasks import NewTask
 from workqueue.store.protocol import (
     Limit,
     Message,
-    NewTask,
     StoredSchedule,
     encode_type,
     without_none,
@@ -74,9 +74,9 @@ class RuleStore:
             "tick": schedule.next,
             "next": next_tick,
             "overlap": overlap,
-            "new_task": task[0],
+            "new_task": task.header(),
         }
-        return decode(self._client.run("tick", request, [task[1]])[0], type=Tick)
+        return decode(self._client.run("tick", request, [task.body])[0], type=Tick)
 
     def limits(self) -> list[Limit]:
         """Those that operators have set."""

@@ -4,8 +4,9 @@ from datetime import UTC, datetime, timedelta
 from typing import overload
 
 import msgspec
-from msgspec.json import decode
 
+from workqueue.model.jsontext import load_json
+from workqueue.model.options import KEPT_OPTIONS
 from workqueue.model.views import AttemptInfo, TaskInfo
 from workqueue.store.protocol import Body, TaskRecord, decode_type
 
@@ -51,12 +52,9 @@ def _describe(
         type=body.type,
         queue=record.queue,
         state=record.state,
-        payload=decode(body.payload),
-        metadata=decode(body.metadata or b"{}"),
+        payload=load_json(body.payload),
+        metadata=load_json(body.metadata or b"{}"),
         retries=record.retries,
-        backoff=body.backoff,
-        timeout=body.timeout,
-        unique=body.unique,
         depends_on=record.parents,
         dependents=record.dependents,
         created_at=moment(record.created),
@@ -66,9 +64,10 @@ def _describe(
         waiting_for=_waiting_for(record),
         cancel_requested=record.cancel,
         attempts=attempts,
-        progress=decode(progress or b"null"),
-        result=decode(result or b"null"),
+        progress=load_json(progress or b"null"),
+        result=load_json(result or b"null"),
         error=record.reason or (attempts[-1].error if attempts else None),
+        **{name: getattr(body, name) for name in KEPT_OPTIONS},
     )
 
 

@@ -1,21 +1,16 @@
-"""Creating, reading and managing tasks."""
+"""Reading and managing tasks."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Raw
 from msgspec.json import decode
 
-from workqueue.errors import Conflict, InvalidInput, NotReplicated, RedisUnavailable
-from workqueue.model.task import DEFAULT_QUEUE, MAX_PARENTS
+from workqueue.model.task import DEFAULT_QUEUE
 from workqueue.model.views import ActivityMinute, FailureGroup, FailureGroups, QueueStats, TaskInfo
-from workqueue.store.new_tasks import in_steps, parents_first
 from workqueue.store.protocol import (
     Message,
-    NewTask,
-    Refusal,
     TaskRecord,
     decode_type,
     encode_type,
@@ -29,12 +24,6 @@ IDS_PER_STEP = 500
 MINUTE_MS = 60_000
 
 
-class Enqueued(NamedTuple):
-    ids: list[str]
-    created: int
-    first: TaskInfo | None = None
-
-
 class Scan(Message):
     scanned: int
     bytes: int
@@ -42,51 +31,9 @@ class Scan(Message):
     cursor: str | None = None
 
 
-class _Run(Message):
-    queue: str
-    type: str
-    count: int
-    retries: str | None = None
-
-
-class _Existing(Message):
-    index: int
-    id: str
-
-
-class _Tasks(Message):
-    refusal: Refusal | None = None
-    existing: list[_Existing] = []
-    is_unusual: bool = False
-    has_more: bool = False
-    reached: int = 0
+class _Described(Message):
+    reached: int
     tasks: list[TaskRecord] = []
-
-
-_decode_tasks = msgspec.json.Decoder(_Tasks).decode
-
-
-def _plain_runs(tasks: Sequence[NewTask]) -> list[_Run] | None:
-    """None if any of the tasks has an option."""
-    runs: list[_Run] = []
-    run = _Run("", "", 0)
-    for draft, _ in tasks:
-        if draft.delay or draft.run_at or draft.fingerprint or draft.unique or draft.depends_on:
-            return None
-        if draft.type != run.type or draft.queue != run.queue or draft.retries != run.retries:
-            runs.append(run := _Run(draft.queue, draft.type, 0, draft.retries))
-        run.count += 1
-    return runs
-
-
-def refusal_error(refusal: Refusal, task_id: str, place: str = "") -> Exception:
-    if refusal.cause == "conflict":
-        return Conflict(f"{place}a task with the id {task_id!r} exists, with other content")
-    if refusal.cause == "unknown_parent":
-        return InvalidInput(
-            f"{place}depends_on names {refusal.parent!r}, which is unknown or no longer kept"
-        )
-    return Conflict("there are 1,000 queues in use, which is the limit")
 
 
 def _needles(text: str) -> list[str]:
@@ -101,72 +48,6 @@ class TaskStore:
     def __init__(self, client: Client) -> None:
         self._client = client
 
-    def enqueue_one(self, task: NewTask, *, describe: bool = False) -> Enqueued:
-        return self._enqueue((task,), None, describe)
-
-    def enqueue(self, tasks: Sequence[NewTask], *, atomic: bool) -> Enqueued:
-        """Unless `atomic`, a long list is stored in several steps, each all or nothing."""
-        order: Sequence[int] = range(len(tasks))
-        if any(draft.depends_on for draft, _ in tasks):
-            order = parents_first(tasks)
-            tasks = [tasks[position] for position in order]
-        ids, done, created = [""] * len(tasks), 0, 0
-        for step in in_steps(tasks, atomic=atomic) if tasks else ():
-            positions = order[done : done + len(step)]
-            try:
-                enqueued = self._enqueue(step, positions, describe=False)
-            except RedisUnavailable as error:
-                error.ids = [*(draft.id for draft, _ in tasks[:done]), *error.ids]
-                raise
-            for position, task_id in zip(positions, enqueued.ids, strict=True):
-                ids[position] = task_id
-            done, created = done + len(step), created + enqueued.created
-        return Enqueued(ids, created)
-
-    def _enqueue(
-        self, tasks: Sequence[NewTask], positions: Sequence[int] | None, describe: bool
-    ) -> Enqueued:
-        ids = [draft.id for draft, _ in tasks]
-        runs = None if describe else _plain_runs(tasks)
-        if runs:
-            pairs = [part for draft, body in tasks for part in (draft.id, body)]
-            if not self._send("enqueue_plain", {"runs": runs}, pairs, ids)[0].is_unusual:
-                return Enqueued(ids, len(ids))
-        drafts, bodies = zip(*tasks, strict=True)
-        request = without_none(
-            new_tasks=drafts,
-            has_parents=any(draft.depends_on for draft in drafts),
-            describe=MAX_PARENTS if describe else None,
-        )
-        reply, blobs = self._send("enqueue", request, bodies, ids)
-        if reply.refusal:
-            index = reply.refusal.index
-            place = f"tasks[{positions[index]}]: " if positions else ""
-            raise refusal_error(reply.refusal, ids[index], place)
-        if reply.has_more:
-            # The tasks are safe already, and any worker would finish this.
-            with suppress(RedisUnavailable):
-                self._client.repeat("resolve")
-        created = len(ids)
-        for existing in reply.existing:
-            # An id that was made here is found again only by a resend.
-            if drafts[existing.index].fingerprint or existing.id != ids[existing.index]:
-                created -= 1
-            ids[existing.index] = existing.id
-        return Enqueued(ids, created, describe_tasks(reply.tasks, blobs)[0] if describe else None)
-
-    def _send(
-        self, script: str, request: object, bodies: Sequence[bytes | str], ids: list[str]
-    ) -> tuple[_Tasks, list[bytes]]:
-        try:
-            fields, blobs = self._client.run(script, request, bodies, replicate=True)
-        except RedisUnavailable as error:
-            if error.may_have_run or isinstance(error, NotReplicated):
-                subject = f"task {ids[0]}" if len(ids) == 1 else "the tasks"
-                error.args, error.ids = (f"{error}; {subject} may exist all the same",), ids
-            raise
-        return _decode_tasks(fields), blobs
-
     def describe(self, ids: Sequence[str], *, links: int) -> list[TaskInfo]:
         """The tasks that exist among `ids`, naming up to `links` parents of each."""
         tasks: list[TaskInfo] = []
@@ -174,10 +55,14 @@ class TaskStore:
             fields, blobs = self._client.run(
                 "describe", {"ids": ids[:IDS_PER_STEP], "links": links}
             )
-            reply = _decode_tasks(fields)
+            reply = decode(fields, type=_Described)
             tasks += describe_tasks(reply.tasks, blobs)
             ids = ids[reply.reached :]
         return tasks
+
+    def existing(self, ids: Sequence[str]) -> set[str]:
+        steps = (ids[at : at + IDS_PER_STEP] for at in range(0, len(ids), IDS_PER_STEP))
+        return {task.id for step in steps for task in self.describe(step, links=0)}
 
     def scan(
         self, section: str, *, task_type: str | None, text: str | None, **request: Any

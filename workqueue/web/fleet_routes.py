@@ -2,6 +2,7 @@
 
 from flask import Response
 
+from workqueue.client.submit import TaskRequest, prepare
 from workqueue.errors import InvalidInput
 from workqueue.model.limit import LimitSpec
 from workqueue.model.schedule import ScheduleSpec
@@ -71,8 +72,7 @@ def get_schedule(service: Service, name: str) -> Response:
 def put_schedule(service: Service, name: str) -> Response:
     """Set or replace a schedule."""
     spec = ScheduleSpec.parse(read_body())
-    service.check(spec.task.type, spec.task.payload)
-    spec.task.queue = service.app.draft(spec.task)[0].queue
+    spec.task.queue = prepare(service.app.registry, TaskRequest.of(spec.task)).queue
     return json_reply(service.admin.schedules.put(name, spec))
 
 

@@ -5,6 +5,7 @@ JSON Schema cannot say these. The API is stricter than the document in that:
 - `id` and the Idempotency-Key header must agree;
 - cron, tz and cursor must be ones that can be read;
 - producer.py's check_task may refuse any task;
+- a number given as text must be in the same range as a number;
 - bodies are bounded in bytes and depth, and a number given as a name in digits.
 It is more lenient in that field names may be in any letter case, run_at may lack its seconds or
 its T, and a handler's annotations convert its arguments as pydantic does.
@@ -25,6 +26,7 @@ from workqueue.model.validation import any_case
 Schema = dict[str, Any]
 
 _NULL = {"type": "null"}
+_NUMERAL = {"type": "string", "pattern": r"^ *[0-9]+(\.[0-9]+)? *$"}
 _TRUTH_WORDS = ("true", "false", "yes", "no", "on", "off", "t", "f", "y", "n")
 
 
@@ -45,32 +47,6 @@ _RULES: dict[type, Schema] = {
         "allOf": [{"properties": {"task": _left_out("id", "run_at", "depends_on")}}],
     },
 }
-
-
-def _digits_below(bound: int) -> str:
-    """A pattern for the whole numbers from 1 to just under `bound`."""
-    digits = str(bound)
-    options = [f"[1-9][0-9]{{0,{len(digits) - 2}}}"] if bound > 9 else []
-    for place, digit in enumerate(map(int, digits)):
-        lowest = 0 if place else 1
-        if digit > lowest:
-            rest = len(digits) - place - 1
-            options.append(f"{digits[:place]}[{lowest}-{digit - 1}][0-9]{{{rest}}}")
-    return "|".join(options)
-
-
-def _numeral(number: Schema) -> Schema:
-    """The same range as text. The lower bounds in use are 0, just over 0, 0.1 and 1."""
-    fraction = r"(\.0+)?" if number["type"] == "integer" else r"(\.[0-9]+)?"
-    most, least = int(number["maximum"]), number.get("minimum")
-    options = [f"({_digits_below(most)}){fraction}", rf"{most}(\.0+)?"]
-    if least is None:
-        options.append(r"0\.0*[1-9][0-9]*")
-    elif least == 0:
-        options.append(f"0{fraction}")
-    elif least < 1:
-        options.append(r"0\.[1-9][0-9]*")
-    return {"type": "string", "pattern": f"^ *0*({'|'.join(options)}) *$"}
 
 
 class AcceptedInput(GenerateJsonSchema):
@@ -98,7 +74,7 @@ class AcceptedInput(GenerateJsonSchema):
         return {**super().model_schema(schema), **deepcopy(_RULES.get(schema["cls"], {}))}
 
     def _or_numeral(self, number: Schema) -> Schema:
-        return number if self.mode == "serialization" else {"anyOf": [number, _numeral(number)]}
+        return number if self.mode == "serialization" else {"anyOf": [number, _NUMERAL]}
 
 
 def query_schemas(model: type[BaseModel]) -> dict[str, Schema]:

@@ -9,7 +9,7 @@ from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
 from workqueue import __version__
 from workqueue.client.app import WorkQueue
-from workqueue.model.task import NAME_SCHEMA, TYPE_SCHEMA
+from workqueue.model.fields import NAME_SCHEMA, TYPE_SCHEMA
 from workqueue.web.input_schemas import AcceptedInput, Schema, query_schemas
 from workqueue.web.replies import Error
 from workqueue.web.routing import Route, Routes, ViewFunction

@@ -5,7 +5,7 @@ from functools import cache
 from flask import Flask, Response
 
 from workqueue.client.app import WorkQueue
-from workqueue.model.validation import CheckTask
+from workqueue.client.registry import CheckTask
 from workqueue.web import fleet_routes, health, task_routes
 from workqueue.web.dashboard import mount_dashboard
 from workqueue.web.openapi import openapi_document
@@ -34,7 +34,8 @@ def _document(service: Service) -> object:
 
 def create_producer(app: WorkQueue, check_task: CheckTask | None = None) -> Flask:
     """`check_task(task_type, payload)` refuses a task by raising ValueError."""
-    service = Service(app, check_task)
+    app.registry.check_task = check_task
+    service = Service(app)
     flask = make_flask(service, *_DOCUMENTED, _routes)
     mount_dashboard(flask, service)
     return flask

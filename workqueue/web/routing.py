@@ -13,7 +13,7 @@ from workqueue.admin import Admin
 from workqueue.client.app import WorkQueue
 from workqueue.errors import InvalidInput, TooLarge, WorkQueueError
 from workqueue.model.jsontext import MAX_BYTES, MIB, read_json
-from workqueue.model.validation import CheckTask, InputModel, apply_check
+from workqueue.model.validation import InputModel
 from workqueue.web.access import check_access
 from workqueue.web.replies import error_reply, http_error_reply
 
@@ -31,14 +31,10 @@ class _AnyText(BaseConverter):
 class Service:
     """What every view function is given."""
 
-    def __init__(self, app: WorkQueue, check_task: CheckTask | None = None) -> None:
+    def __init__(self, app: WorkQueue) -> None:
         self.app = app
         self.settings = app.settings
         self.admin: Admin = app.admin
-        self._check_task = check_task
-
-    def check(self, task_type: str, payload: dict[str, Any]) -> None:
-        apply_check(self._check_task, task_type, payload)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Enqueueing, looking up and steering tasks."""
+"""Enqueueing, looking up and managing tasks."""
 
 from typing import Annotated
 
@@ -6,12 +6,15 @@ from flask import Response, request
 from pydantic import Field
 
 from workqueue.admin import TaskQuery
+from workqueue.client.submit import BY_INDEX, TaskRequest, submit
 from workqueue.client.tracing import valid_traceparent
 from workqueue.errors import InvalidInput
-from workqueue.model.task import ENDED_STATES, NAME_PATTERN, TaskBatch, TaskSpec
+from workqueue.model.fields import NAME_PATTERN
+from workqueue.model.task import ENDED_STATES, MAX_BATCH_BYTES, TaskBatch, TaskSpec
+from workqueue.model.text import digest
 from workqueue.model.validation import AsNumber, InputModel
 from workqueue.model.views import TaskInfo, TaskPage, View
-from workqueue.store import MAX_BATCH_BYTES, NewTask, digest
+from workqueue.store import NewTask
 from workqueue.web.replies import json_reply
 from workqueue.web.routing import Route, Routes, Service, read_body, read_query
 from workqueue.web.waiting import wait_for_task
@@ -44,25 +47,21 @@ def _idempotency_key() -> str | None:
     key = header.strip(' \t"')
     if not key:
         raise InvalidInput("the Idempotency-Key header must be ASCII text, and not empty")
-    return key if NAME_PATTERN.fullmatch(key) else digest(key.encode())
+    return key if NAME_PATTERN.fullmatch(key) else digest(key)
 
 
 def _trace() -> str | None:
     return valid_traceparent(request.environ.get("HTTP_TRACEPARENT"))
 
 
-def _draft(service: Service, spec: TaskSpec, trace: str | None) -> NewTask:
-    service.check(spec.type, spec.payload)
-    return service.app.draft(spec, trace)
-
-
-def _read_task(service: Service) -> NewTask:
+def read_task() -> TaskRequest:
+    """The task in this request's JSON body. A bad one raises InvalidInput, which answers 400."""
     spec, key = TaskSpec.parse(read_body()), _idempotency_key()
     if key:
         if spec.id not in (None, key):
             raise InvalidInput("id and the Idempotency-Key header differ; give only one")
         spec.id = key
-    return _draft(service, spec, _trace())
+    return TaskRequest.of(spec, _trace())
 
 
 @routes.add(
@@ -70,7 +69,7 @@ def _read_task(service: Service) -> NewTask:
 )
 def enqueue(service: Service) -> Response:
     """Enqueue a task and get its id."""
-    return json_reply({"id": service.app.store.tasks.enqueue_one(_read_task(service)).ids[0]})
+    return json_reply({"id": service.app.submit(read_task()).id})
 
 
 @routes.add(
@@ -78,7 +77,7 @@ def enqueue(service: Service) -> Response:
 )
 def create_task(service: Service) -> Response:
     """Enqueue a task. 200 gives the one that already has its id or its unique key."""
-    enqueued = service.app.store.tasks.enqueue_one(_read_task(service), describe=True)
+    enqueued = submit(service.app, [read_task()], describe=True)
     location = {"Location": f"/api/v1/tasks/{enqueued.ids[0]}"}
     return json_reply(enqueued.first, 201 if enqueued.created else 200, location)
 
@@ -90,23 +89,19 @@ def create_task(service: Service) -> Response:
 )
 def create_tasks(service: Service) -> Response:
     """Enqueue up to 1,000 tasks, all or none. 200 means that all of them existed already."""
-    batch = TaskBatch.parse(read_body(MAX_BATCH_BYTES))
+    specs = TaskBatch.parse(read_body(MAX_BATCH_BYTES)).tasks
     key, trace = _idempotency_key(), _trace()
-    prefix = key and digest(key.encode())
-    tasks: list[NewTask] = []
-    for index, spec in enumerate(batch.tasks):
-        is_named_by_key = key is not None and spec.id is None
-        if is_named_by_key:
-            spec.id = f"{prefix}.{index}"
-        try:
-            draft, body = _draft(service, spec, trace)
-        except InvalidInput as error:
-            raise error.at(index) from None
-        if is_named_by_key:
-            # So that the same key on a longer or shorter batch is a conflict too.
-            draft.fingerprint = digest(f"{draft.fingerprint} of {len(batch.tasks)}".encode())
-        tasks.append((draft, body))
-    enqueued = service.app.store.tasks.enqueue(tasks, atomic=True)
+    named_by_key = {i: f"{digest(key)}.{i}" for i, spec in enumerate(specs) if key and not spec.id}
+    for index, task_id in named_by_key.items():
+        specs[index].id = task_id
+
+    def add_batch_size(prepared: list[NewTask]) -> None:
+        """So that the same key on a longer or shorter batch is a conflict too."""
+        for options in (prepared[index].options for index in named_by_key):
+            options["fingerprint"] = digest(f"{options['fingerprint']} of {len(specs)}")
+
+    tasks = [TaskRequest.of(spec, trace) for spec in specs]
+    enqueued = submit(service.app, tasks, BY_INDEX, atomic=True, before_storing=add_batch_size)
     return json_reply({"ids": enqueued.ids}, 201 if enqueued.created or not tasks else 200)
 
 

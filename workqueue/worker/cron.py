@@ -6,7 +6,7 @@ from workqueue.errors import InvalidInput
 from workqueue.model.jsontext import read_json
 from workqueue.model.schedule import ScheduleSpec
 from workqueue.model.text import one_line
-from workqueue.store import Store, draft_spec
+from workqueue.store import Store, from_spec
 
 logger = logging.getLogger("workqueue")
 
@@ -31,7 +31,7 @@ def fire_due_schedules(store: Store, own_names: list[str]) -> bool:
             all_were_read = False
             continue
         next_tick = spec.tick_after(now, stored.next)
-        tick = store.rules.tick(stored, draft_spec(spec.task), next_tick, spec.overlap)
+        tick = store.rules.tick(stored, from_spec(spec.task), next_tick, spec.overlap)
         if tick.outcome == "skipped":
             logger.warning("Schedule %s skipped a tick: task %s has not ended", name, tick.id)
         elif tick.outcome == "fired":

@@ -89,7 +89,7 @@ class Dispatcher:
 
     def _admit(self, attempt: Attempt) -> None:
         if attempt.entry.timeout or attempt.handler.options.timeout:
-            soonest = attempt.claim.received + (attempt.timeout or 0)
+            soonest = attempt.claim.received + attempt.option("timeout")
             self.next_deadline = min(self.next_deadline, soonest)
         pool = self._pool_for[attempt.handler.pool]
         pool.load += 1
@@ -151,7 +151,7 @@ class Dispatcher:
                 self._last_of_each_fetch.append(last)
                 self.next_deadline = min(self.next_deadline, give_back_at)
         for attempt in list(self.held):
-            if attempt.ended or attempt.canceled or not (timeout := attempt.timeout):
+            if attempt.ended or attempt.canceled or not (timeout := attempt.option("timeout")):
                 continue
             deadline = (attempt.started or now) + timeout
             if deadline > now:

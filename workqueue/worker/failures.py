@@ -9,9 +9,9 @@ from types import CodeType
 
 from workqueue.client.context import Attempt, Failure
 from workqueue.errors import Retry, SkipRetry
-from workqueue.model.text import inert_lines, one_line, shorten
+from workqueue.model.text import digest, inert_lines, one_line, shorten
 from workqueue.model.validation import MAX_SECONDS
-from workqueue.store import LAST_CHANCE, Report, digest
+from workqueue.store import LAST_CHANCE, Report
 
 logger = logging.getLogger("workqueue.task")
 
@@ -105,13 +105,11 @@ def _group(task_type: str, kind: str, message: str) -> str:
         message = _PARTICULARS.sub(
             lambda found: found["status"] or "*", message.split("\n")[0][:200]
         )
-    return digest(f"{task_type}\n{kind}\n{message}".encode())
+    return digest(f"{task_type}\n{kind}\n{message}")
 
 
 def _backoff(attempt: Attempt) -> float:
-    first = attempt.entry.backoff
-    if first is None:
-        first = attempt.handler.options.backoff or 0
+    first: float = attempt.option("backoff") or 0
     doubled = first * 2.0 ** min(attempt.entry.retried, 64)
     return min(doubled, max(first, _MAX_BACKOFF)) * random.uniform(1, _JITTER)
 

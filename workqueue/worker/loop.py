@@ -47,7 +47,7 @@ class Worker:
         burst: bool = False,
         on_drained: Callable[[], bool] | None = None,
     ) -> None:
-        app.registry.check()
+        app.registry.verify()
         self.id = new_worker_id()
         self.counters = Counters(app.registry.handlers)
         self.stopping = False

@@ -2,6 +2,7 @@
 
 from flask import Blueprint, Flask
 
+from workqueue.model.options import OPTIONS, shown_options
 from workqueue.web.dashboard import actions, enqueue, fleet, guard, login, overview, tasks
 from workqueue.web.dashboard.frame import SERVICE_KEY
 from workqueue.web.dashboard.wording import FILTERS
@@ -11,6 +12,7 @@ from workqueue.web.routing import Service
 def mount_dashboard(flask: Flask, service: Service) -> None:
     flask.extensions[SERVICE_KEY] = service
     flask.jinja_env.filters.update(FILTERS)
+    flask.jinja_env.globals.update(options=OPTIONS, shown_options=shown_options)
     flask.jinja_env.trim_blocks = flask.jinja_env.lstrip_blocks = True
     dashboard = Blueprint(
         "ui",

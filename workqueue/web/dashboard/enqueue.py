@@ -4,16 +4,16 @@ from typing import Any
 
 from flask import Blueprint, Response, request, url_for
 
+from workqueue.client.submit import TaskRequest, submit
 from workqueue.errors import RedisUnavailable, WorkQueueError
 from workqueue.model.jsontext import read_json
+from workqueue.model.options import OPTIONS
 from workqueue.model.task import TaskSpec
 from workqueue.web.dashboard.forms import filled_in
 from workqueue.web.dashboard.frame import bare_page, go_to, page, service, snapshot
 from workqueue.web.replies import status_of
 
 pages = Blueprint("enqueue", __name__)
-
-_JSON_FIELDS = ("payload", "metadata")
 
 
 @pages.get("/ui/enqueue")
@@ -22,12 +22,9 @@ def form() -> Response:
 
 
 @pages.post("/ui/enqueue")
-def submit() -> Response:
-    app = service().app
+def send() -> Response:
     try:
-        spec = _read_spec()
-        service().check(spec.type, spec.payload)
-        enqueued = app.store.tasks.enqueue_one(app.draft(spec))
+        enqueued = submit(service().app, [_read_form()])
     except RedisUnavailable as error:
         return bare_page("enqueue.html", status_of(error), problem=error)
     except WorkQueueError as error:
@@ -41,11 +38,13 @@ def known_types() -> list[str]:
     return sorted(of_workers | service().app.registry.handlers.keys())
 
 
-def _read_spec() -> TaskSpec:
+def _read_form() -> TaskRequest:
     fields: dict[str, Any] = filled_in(request.form, TaskSpec.model_fields)
-    for name in _JSON_FIELDS:
-        if name in fields:
-            fields[name] = read_json(fields[name].encode(), name)
-    if "depends_on" in fields:
-        fields["depends_on"] = fields["depends_on"].replace(",", " ").split()
-    return TaskSpec.parse(fields)
+    fields |= {
+        name: OPTIONS[name].from_text(text, name)
+        for name, text in fields.items()
+        if name in OPTIONS
+    }
+    if "payload" in fields:
+        fields["payload"] = read_json(fields["payload"], "payload")
+    return TaskRequest.parse(fields)

@@ -1,15 +1,12 @@
 """The templates' filters: numbers, times and users' text, cut to a size that a page can bear."""
 
-import json
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
 from workqueue.model.amounts import counted, duration
+from workqueue.model.jsontext import show_json
 from workqueue.model.text import inert_lines, one_line
-
-_COMPACT = json.JSONEncoder(ensure_ascii=False)
-_INDENTED = json.JSONEncoder(ensure_ascii=False, indent=2)
 
 
 def number(value: int) -> str:
@@ -38,21 +35,8 @@ def sentence(text: object) -> str:
     return shown[:1].upper() + shown[1:] + ("" if shown.endswith((".", "?")) else ".")
 
 
-def json_line(value: Any, most: int) -> str:
-    return one_line(_start_of_json(_COMPACT, value, most))
-
-
-def json_block(value: Any, most: int) -> str:
-    return inert_lines(_start_of_json(_INDENTED, value, most))
-
-
-def _start_of_json(encoder: json.JSONEncoder, value: Any, most: int) -> str:
-    text = ""
-    for piece in encoder.iterencode(value):
-        text += piece[: most + 1]
-        if len(text) > most:
-            break
-    return _cut(text, most)
+def json_text(value: Any, most: int, indent: int = 0) -> str:
+    return _cut(show_json(value, indent=indent), most)
 
 
 def _cut(text: str, most: int) -> str:
@@ -68,6 +52,5 @@ FILTERS: dict[str, Callable[..., str]] = {
     "line": line,
     "lines": inert_lines,
     "sentence": sentence,
-    "json_line": json_line,
-    "json_block": json_block,
+    "json": json_text,
 }

@@ -1,23 +1,95 @@
 """`workqueue cancel`, `retry`, `delete`, `pause` and `resume`."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from workqueue.admin import STATES_FOR, Action, Admin, TaskFilter
-from workqueue.cli.base import exit_code_for, note
+from workqueue.cli.base import all_of, exit_code_for, note, operator_command
 from workqueue.cli.display import print_json, progress_bar
-from workqueue.errors import Conflict, InvalidInput, NotFound, WorkQueueError
+from workqueue.cli.tasks import filter_options, read_filter
+from workqueue.errors import (
+    Conflict,
+    InvalidInput,
+    NotFound,
+    WorkQueueError,
+)
 from workqueue.model.amounts import counted
-from workqueue.model.task import TaskOptions
-from workqueue.model.views import QueueStats
+
+if TYPE_CHECKING:
+    from workqueue.admin import Action, Admin
+    from workqueue.client.app import WorkQueue
+    from workqueue.model.views import QueueStats
 
 _DONE: dict[Action, str] = {"cancel": "Canceled", "retry": "Retried", "delete": "Deleted"}
 _MAX_COUNTED = 10_000
 
+_selection_options = all_of(
+    click.argument("ids", nargs=-1, metavar="[ID]..."),
+    filter_options,
+    click.option("--all", "everything", is_flag=True, help="Every task, with no filter."),
+    click.option("-y", "--yes", is_flag=True, help="Do not ask first."),
+)
+_queues_argument = click.argument("queues", nargs=-1, required=True, metavar="QUEUE...")
 
-def steer_ids(admin: Admin, action: Action, ids: Sequence[str], as_json: bool) -> None:
+
+def _act(
+    app: WorkQueue,
+    action: Action,
+    ids: tuple[str, ...],
+    everything: bool,
+    yes: bool,
+    as_json: bool,
+    **fields: Any,
+) -> None:
+    wanted = read_filter(**fields)
+    if bool(ids) == bool(wanted or everything):
+        raise click.UsageError("give either ids, or a filter such as --failed, or --all")
+    if ids:
+        _act_on_ids(app.admin, action, ids, as_json)
+    else:
+        _act_on_matching(app.admin, action, wanted, ask=not yes, as_json=as_json)
+
+
+@operator_command
+@_selection_options
+def cancel(app: WorkQueue, **selection: Any) -> None:
+    """Cancel tasks, by id or all that match."""
+    _act(app, "cancel", **selection)
+
+
+@operator_command
+@_selection_options
+def retry(app: WorkQueue, **selection: Any) -> None:
+    """Run failed or canceled tasks again, and delayed ones now."""
+    _act(app, "retry", **selection)
+
+
+@operator_command
+@_selection_options
+def delete(app: WorkQueue, **selection: Any) -> None:
+    """Forget tasks that are not running, by id or all that match."""
+    _act(app, "delete", **selection)
+
+
+@operator_command
+@_queues_argument
+def pause(app: WorkQueue, queues: tuple[str, ...], as_json: bool) -> None:
+    """Stop every worker from taking these queues' tasks."""
+    _switch_queues(app.admin, app.admin.pause, queues, as_json)
+
+
+@operator_command
+@_queues_argument
+def resume(app: WorkQueue, queues: tuple[str, ...], as_json: bool) -> None:
+    """Let workers take these queues' tasks again."""
+    _switch_queues(app.admin, app.admin.resume, queues, as_json)
+
+
+def _act_on_ids(admin: Admin, action: Action, ids: Sequence[str], as_json: bool) -> None:
     """One refusal does not hold up the other ids. The first one sets the exit code."""
     count = exit_code = 0
     for task_id in dict.fromkeys(map(str.strip, ids)):
@@ -35,9 +107,11 @@ def steer_ids(admin: Admin, action: Action, ids: Sequence[str], as_json: bool) -
     sys.exit(int(exit_code))
 
 
-def steer_matching(
+def _act_on_matching(
     admin: Admin, action: Action, fields: dict[str, str], *, ask: bool, as_json: bool
 ) -> None:
+    from workqueue.admin import STATES_FOR, TaskFilter
+
     wanted = TaskFilter.parse(fields)
     if wanted.state and wanted.state not in STATES_FOR[action]:
         states = ", ".join(STATES_FOR[action])
@@ -72,9 +146,11 @@ def _confirm(admin: Admin, action: Action, fields: dict[str, str]) -> bool:
         raise WorkQueueError("nothing was changed; --yes goes ahead without asking") from None
 
 
-def switch_queues(
+def _switch_queues(
     admin: Admin, switch: Callable[[str], QueueStats], names: Sequence[str], as_json: bool
 ) -> None:
+    from workqueue.model.task import TaskOptions
+
     for name in names:
         TaskOptions.parse({"queue": name})
     in_use = {queue.name for queue in admin.queue_stats(with_ages=False)}

@@ -1,15 +1,25 @@
 """`workqueue stats`."""
 
+from __future__ import annotations
+
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 import click
 
-from workqueue.admin import Admin
-from workqueue.cli.display import cell, script_json, table
-from workqueue.errors import LoginRefused, RedisUnavailable
+from workqueue.cli.base import operator_command
+from workqueue.cli.display import cell, json_line, table
+from workqueue.errors import (
+    LoginRefused,
+    RedisUnavailable,
+)
 from workqueue.model.amounts import counted, duration
+
+if TYPE_CHECKING:
+    from workqueue.admin import Admin
+    from workqueue.client.app import WorkQueue
 
 _REFRESH_SECONDS = 1
 _COLUMNS = ("pending", "active", "scheduled", "blocked", "retry", "completed", "failed", "canceled")
@@ -18,7 +28,7 @@ _COLUMNS = ("pending", "active", "scheduled", "blocked", "retry", "completed", "
 def _stats(admin: Admin, as_json: bool) -> str:
     queues = admin.queue_stats()
     if as_json:
-        return script_json({"queues": queues})
+        return json_line({"queues": queues}, for_script=True)
     rows = (
         (
             f"{queue.name} (paused)" if queue.paused else queue.name,
@@ -43,11 +53,17 @@ def _stats(admin: Admin, as_json: bool) -> str:
     )
 
 
-def print_stats(admin: Admin, as_json: bool) -> None:
-    click.echo(_stats(admin, as_json))
+@operator_command
+@click.option("--watch", is_flag=True, help="Refresh every second, until Ctrl-C.")
+def stats(app: WorkQueue, watch: bool, as_json: bool) -> None:
+    """Count each queue's tasks by state."""
+    if watch:
+        _watch(app.admin, as_json)
+    else:
+        click.echo(_stats(app.admin, as_json))
 
 
-def watch_stats(admin: Admin, as_json: bool) -> None:
+def _watch(admin: Admin, as_json: bool) -> None:
     """An outage is something to see, so it does not end the view."""
     with suppress(KeyboardInterrupt):
         while True:
@@ -56,7 +72,11 @@ def watch_stats(admin: Admin, as_json: bool) -> None:
             except LoginRefused:
                 raise
             except RedisUnavailable as error:
-                frame = script_json({"error": str(error)}) if as_json else cell(str(error))
+                frame = (
+                    json_line({"error": str(error)}, for_script=True)
+                    if as_json
+                    else cell(str(error))
+                )
             if not as_json:
                 click.clear()
                 frame = f"{cell(datetime.now(UTC))}\n\n{frame}\n"

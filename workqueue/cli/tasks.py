@@ -1,19 +1,43 @@
 """`workqueue tasks`, `show` and `failures`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from textwrap import indent
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from workqueue.admin import Admin
-from workqueue.cli.base import note
-from workqueue.cli.display import cell, print_json, print_table, readable_json, script_json
+from workqueue.cli.base import all_of, note, operator_command
+from workqueue.cli.display import cell, json_line, print_json, print_table
 from workqueue.model.amounts import counted
 from workqueue.model.text import inert_lines
-from workqueue.model.views import AttemptInfo, TaskInfo
+
+if TYPE_CHECKING:
+    from workqueue.admin import Admin
+    from workqueue.client.app import WorkQueue
+    from workqueue.model.views import AttemptInfo, TaskInfo
 
 _MAX_PAGE = 1000
+
+filter_options = all_of(
+    click.option("--state", metavar="STATE", help="Only tasks in this state."),
+    click.option("--failed", is_flag=True, help="Short for --state failed."),
+    click.option("--queue", metavar="NAME", help="Only tasks in this queue."),
+    click.option("--type", metavar="TYPE", help="Only tasks of this type."),
+    click.option("--search", metavar="TEXT", help="Only with this in the payload or the error."),
+    click.option("--group", metavar="ID", help="Only this group from `workqueue failures`."),
+)
+
+
+def read_filter(failed: bool, search: str | None, **fields: str | None) -> dict[str, str]:
+    if failed and (fields["state"] or "failed").lower() != "failed":
+        raise click.UsageError("give --failed or --state, not both")
+    if search == "":
+        # An unset shell variable must not turn `delete --search "$x"` into "delete all".
+        raise click.UsageError("--search is empty")
+    fields |= {"q": search, "state": "failed" if failed else fields["state"]}
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 class _Listing:
@@ -34,16 +58,23 @@ class _Listing:
             yield from self.page.tasks
 
 
-def print_tasks(admin: Admin, query: dict[str, Any], every_page: bool, as_json: bool) -> None:
-    listing = _Listing(admin, query, every_page)
+@operator_command
+@filter_options
+@click.option("--limit", metavar="N", help="Tasks on a page: 50, or up to 1000.")
+@click.option("--cursor", metavar="TEXT", help="Go on from where an earlier page ended.")
+@click.option("--all", "every_page", is_flag=True, help="List every page.")
+def tasks(app: WorkQueue, every_page: bool, as_json: bool, **query: Any) -> None:
+    """List tasks."""
+    listing = _Listing(app.admin, read_filter(**query), every_page)
     if as_json:
         click.echo('{"tasks": [', nl=False)
         for position, task in enumerate(listing):
-            click.echo(f"{', ' if position else ''}{script_json(task)}", nl=False)
-        click.echo(f'], "next": {script_json(listing.page.next)}, "scanned": {listing.scanned}}}')
+            click.echo(f"{', ' if position else ''}{json_line(task, for_script=True)}", nl=False)
+        cursor = json_line(listing.page.next, for_script=True)
+        click.echo(f'], "next": {cursor}, "scanned": {listing.scanned}}}')
         return
     rows = (
-        (t.id, t.state, t.queue, t.type, t.created_at, t.error or readable_json(t.payload))
+        (t.id, t.state, t.queue, t.type, t.created_at, t.error or json_line(t.payload))
         for t in listing
     )
     headings = ("ID", "STATE", "QUEUE", "TYPE", "CREATED", "ERROR OR PAYLOAD")
@@ -55,7 +86,13 @@ def print_tasks(admin: Admin, query: dict[str, Any], every_page: bool, as_json: 
         )
 
 
-def print_task(task: TaskInfo, as_json: bool) -> None:
+@operator_command
+@click.argument("task_id", metavar="ID")
+def show(app: WorkQueue, task_id: str, as_json: bool) -> None:
+    """Show one task, with its attempts and their tracebacks."""
+    from workqueue.model.options import shown_options
+
+    task = app.admin.get(task_id.strip())
     if as_json:
         print_json(task)
         return
@@ -68,19 +105,17 @@ def print_task(task: TaskInfo, as_json: bool) -> None:
         "Waiting for": task.waiting_for,
         "Progress": progress and f"{progress.fraction:.0%} {progress.message or ''}".strip(),
         "Queue": task.queue,
-        "Payload": readable_json(task.payload),
-        "Metadata": readable_json(task.metadata) if task.metadata else None,
+        "Payload": json_line(task.payload),
+        "Metadata": json_line(task.metadata) if task.metadata else None,
         "Retries left": task.retries,
-        "Backoff": f"{task.backoff:g} s" if task.backoff else None,
-        "Timeout": f"{task.timeout:g} s" if task.timeout else None,
-        "Unique": task.unique,
+        **shown_options(task),
         "Depends on": " ".join(task.depends_on) or None,
         "Dependents": " ".join(task.dependents) or None,
         "Created": task.created_at,
         "Due": task.run_at,
         "Started": task.started_at,
         "Ended": task.ended_at,
-        "Result": readable_json(task.result) if task.state == "completed" else None,
+        "Result": json_line(task.result) if task.state == "completed" else None,
         "Error": task.error,
     }
     for label, value in fields.items():
@@ -99,8 +134,10 @@ def _span(attempt: AttemptInfo) -> str:
     return f"at {cell(attempt.started_at)}, for {seconds:g} s"
 
 
-def print_failures(admin: Admin, as_json: bool) -> None:
-    failures = admin.failure_groups()
+@operator_command
+def failures(app: WorkQueue, as_json: bool) -> None:
+    """Group the failed tasks by type and error."""
+    failures = app.admin.failure_groups()
     if as_json:
         print_json(failures)
         return

@@ -1,10 +1,16 @@
 """`workqueue workers`, `schedules` and `limits`."""
 
-from collections import Counter
+from __future__ import annotations
 
-from workqueue.admin import Admin
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from workqueue.cli.base import operator_command
 from workqueue.cli.display import print_json, print_table
-from workqueue.model.views import ScheduleInfo, WorkerInfo
+
+if TYPE_CHECKING:
+    from workqueue.client.app import WorkQueue
+    from workqueue.model.views import ScheduleInfo, WorkerInfo
 
 _MAX_RUNNING_NAMED = 3
 
@@ -16,8 +22,10 @@ def _running(worker: WorkerInfo) -> str:
     return ", ".join(f"{count} × {task_type}" for task_type, count in counts.most_common())
 
 
-def print_workers(admin: Admin, as_json: bool) -> None:
-    workers = admin.workers()
+@operator_command
+def workers(app: WorkQueue, as_json: bool) -> None:
+    """List the live workers, and what each is running."""
+    workers = app.admin.workers()
     if as_json:
         return print_json({"workers": workers})
     rows = (
@@ -37,8 +45,10 @@ def _timing(schedule: ScheduleInfo) -> str:
     return f"{schedule.cron} ({schedule.tz})" if schedule.cron else f"every {schedule.every:g} s"
 
 
-def print_schedules(admin: Admin, as_json: bool) -> None:
-    schedules = admin.schedules.all()
+@operator_command
+def schedules(app: WorkQueue, as_json: bool) -> None:
+    """List the schedules, with their next and last run."""
+    schedules = app.admin.schedules.all()
     if as_json:
         return print_json({"schedules": schedules})
     rows = (
@@ -49,8 +59,10 @@ def print_schedules(admin: Admin, as_json: bool) -> None:
     return print_table(headings, rows, "No schedules")
 
 
-def print_limits(admin: Admin, as_json: bool) -> None:
-    limits = admin.limits.all()
+@operator_command
+def limits(app: WorkQueue, as_json: bool) -> None:
+    """List the rate and concurrency limits."""
+    limits = app.admin.limits.all()
     if as_json:
         return print_json({"limits": limits})
     rows = (

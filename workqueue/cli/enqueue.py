@@ -1,0 +1,155 @@
+"""`workqueue enqueue`: the same checks as the producer's, and then the same task."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, TextIO
+
+import click
+
+from workqueue.cli.base import Exit, OperatorCommand, note, operator_command
+from workqueue.cli.display import json_line, print_json, progress_bar
+from workqueue.model.amounts import counted
+from workqueue.model.text import inert_lines
+
+if TYPE_CHECKING:
+    from workqueue.admin import Admin
+    from workqueue.client.app import WorkQueue
+    from workqueue.model.views import TaskInfo
+    from workqueue.store import Enqueued
+
+
+class _WithTaskOptions(OperatorCommand):
+    """Adds a flag for each option only when it is used, since declaring them takes pydantic."""
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        from workqueue.model.options import OPTIONS
+
+        known = {parameter.name for parameter in self.params}
+        self.params += [
+            click.Option(
+                [f"--{name.replace('_', '-')}"],
+                metavar=option.metavar,
+                help=option.help,
+                multiple=option.is_list,
+            )
+            for name, option in OPTIONS.items()
+            if name not in known
+        ]
+        return super().get_params(ctx)
+
+
+@partial(operator_command, cls=_WithTaskOptions)
+@click.argument("task_type", required=False, metavar="TYPE")
+@click.argument("payload", required=False, metavar="[JSON]")
+@click.option(
+    "--file",
+    type=click.File(encoding="utf-8-sig"),
+    help="JSON Lines or a JSON array of tasks, or of payloads if TYPE is given. - is stdin.",
+)
+@click.option("--wait", is_flag=True, help="Wait for the task to end, and print its result.")
+@click.option(
+    "--wait-timeout", type=click.IntRange(0, 10**6), metavar="SECONDS", help="--wait, this long."
+)
+def enqueue(
+    app: WorkQueue,
+    task_type: str | None,
+    payload: str | None,
+    file: TextIO | None,
+    wait: bool,
+    wait_timeout: int | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Queue a task with JSON as its payload, or a file of tasks."""
+    from workqueue.client.submit import TaskRequest, submit
+    from workqueue.client.task_file import submit_file
+    from workqueue.model.jsontext import read_json
+    from workqueue.runner.targets import from_script
+
+    if file is None and task_type is None:
+        raise click.UsageError("give a TYPE, or --file")
+    if file and (payload, flags["id"], flags["unique"]) != (None, None, None):
+        raise click.UsageError("JSON, --id and --unique are for one task; put them in the file")
+    if check_task := from_script("producer", "check_task"):
+        app.check(check_task)
+    options = _read_options(flags)
+    if file is None:
+        value = None if payload is None else read_json(payload, "the payload")
+        queued = submit(app, [TaskRequest.parse({**options, "type": task_type, "payload": value})])
+    else:
+        with progress_bar() as bar:
+            line = bar.add_task("Queueing", total=None)
+            queued = submit_file(
+                app,
+                file,
+                task_type,
+                options,
+                lambda done, of: bar.update(line, completed=done, total=of),
+            )
+    if wait or wait_timeout is not None:
+        _print_results(app.admin, queued.ids, wait_timeout, as_json)
+    else:
+        _print_queued(queued, as_json, is_single=file is None)
+
+
+def _read_options(flags: dict[str, Any]) -> dict[str, Any]:
+    from workqueue.model.options import OPTIONS
+    from workqueue.model.task import TaskOptions
+
+    options = {
+        name: OPTIONS[name].from_text(
+            text if isinstance(text, str) else " ".join(text), f"--{name}"
+        )
+        for name, text in flags.items()
+        if text not in (None, ())
+    }
+    TaskOptions.parse(options)
+    return options
+
+
+def _print_queued(queued: Enqueued, as_json: bool, *, is_single: bool) -> None:
+    existing = len(queued.ids) - queued.created
+    if as_json and is_single:
+        print_json({"id": queued.ids[0], "created": not existing})
+    elif as_json:
+        print_json({"ids": queued.ids, "created": queued.created})
+    elif is_single:
+        click.echo(queued.ids[0])
+        if existing:
+            note("Nothing new was queued: this task has that id or unique key already")
+    else:
+        remark = f"; {existing:,} had an id or unique key that is there already" if existing else ""
+        click.echo(f"Queued {counted(queued.created, 'task')}{remark}")
+
+
+def _print_results(admin: Admin, ids: Sequence[str], timeout: float | None, as_json: bool) -> None:
+    """A line for each task, in order. The first that did not complete sets the exit code."""
+    deadline = None if timeout is None else time.monotonic() + timeout
+    if ids and not admin.workers():
+        note("No worker is live; waiting for one")
+    exit_code = 0
+    for task_id in ids:
+        task = admin.wait(task_id, deadline and max(deadline - time.monotonic(), 0))
+        if as_json:
+            print_json(task)
+        elif task.state == "completed" or len(ids) > 1:
+            click.echo(json_line(task.result))
+        if task.state != "completed":
+            _explain(task)
+            has_ended = task.ended_at is not None
+            exit_code = exit_code or (Exit.TASK_FAILED if has_ended else Exit.STILL_WAITING)
+    sys.exit(int(exit_code))
+
+
+def _explain(task: TaskInfo) -> None:
+    if task.ended_at is None:
+        reason = f"; it waits for {task.waiting_for}" if task.waiting_for else ""
+        note(f"Error: gave up waiting for task {task.id}, whose state is {task.state}{reason}")
+        return
+    if task.state == "failed" and task.attempts and (traceback := task.attempts[-1].traceback):
+        click.echo(inert_lines(traceback.rstrip()), err=True)
+    note(f"Error: task {task.id} ended as {task.state}: {task.error}")

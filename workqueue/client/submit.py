@@ -1,0 +1,78 @@
+"""Where every task is submitted: from Python, a task function, HTTP, the dashboard or a command."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from workqueue.client.registry import Registry
+from workqueue.client.tracing import current_traceparent
+from workqueue.errors import InvalidInput
+from workqueue.model.jsontext import load_json, write_json
+from workqueue.model.task import TaskOptions, TaskSpec
+from workqueue.store import Enqueued, Label, NewTask, new_task
+
+if TYPE_CHECKING:
+    from workqueue.client.app import WorkQueue
+
+BY_INDEX: Label = "tasks[{}]".format
+
+
+class TaskRequest(NamedTuple):
+    """A task whose fields are valid. If it `is_call`, its payload is Python arguments."""
+
+    type: str
+    payload: Any
+    options: TaskOptions
+    trace: str | None = None
+    is_call: bool = False
+
+    @classmethod
+    def of(cls, spec: TaskSpec, trace: str | None = None) -> Self:
+        return cls(spec.type, spec.payload, spec, trace)
+
+    @classmethod
+    def parse(cls, fields: Any) -> Self:
+        return cls.of(TaskSpec.parse(dict(fields) if isinstance(fields, Mapping) else fields))
+
+
+def prepare(registry: Registry, task: TaskRequest) -> NewTask:
+    """Apply the application's check, and the handler's checks and options if it is known."""
+    handler = registry.handlers.get(task.type)
+    arguments = handler.arguments if handler else None
+    payload = arguments.to_payload(task.payload) if arguments and task.is_call else None
+    if registry.check_task:
+        try:
+            registry.check_task(task.type, load_json(payload) if payload else task.payload)
+        except ValueError as error:
+            raise error if isinstance(error, InvalidInput) else InvalidInput(str(error)) from None
+    if payload is None:
+        payload = (
+            arguments.checked_payload(task.payload)
+            if arguments
+            else write_json(task.payload, "payload")
+        )
+    trace = task.trace or current_traceparent()
+    return new_task(task.type, payload, task.options, handler.options if handler else None, trace)
+
+
+def submit(
+    app: "WorkQueue",
+    tasks: Iterable[TaskRequest],
+    label: Label | None = None,
+    *,
+    atomic: bool = False,
+    describe: bool = False,
+    before_storing: Callable[[list[NewTask]], None] | None = None,
+    on_step: Callable[[int], None] | None = None,
+) -> Enqueued:
+    """Check every task, and only then store them. A batch has a `label`; one task has none."""
+    prepared: list[NewTask] = []
+    try:
+        for task in tasks:
+            prepared.append(prepare(app.registry, task))
+    except InvalidInput as error:
+        raise error.at(label(len(prepared))) if label else error from None
+    if before_storing:
+        before_storing(prepared)
+    if label is None:
+        return app.store.enqueue.one_step(prepared, describe=describe)
+    return app.store.enqueue.in_order(prepared, label, atomic=atomic, on_step=on_step)
