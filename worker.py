@@ -3,9 +3,17 @@
 import time
 from typing import Any
 
+from flask import Flask
+
+from workqueue import WorkQueue
 from workqueue.cli import run_worker
+from workqueue.web import mount_metrics
+
+app = Flask(__name__, static_folder=None)
+wq = WorkQueue()  # finds Redis by REDIS_URL, in .env or the environment
 
 
+@wq.fallback
 def process_task(task_type: str, payload: dict[str, Any]) -> None:
     """Run one task. Raising makes the attempt fail. A new type is one more `elif`."""
     if task_type == "send_email":
@@ -21,5 +29,20 @@ def process_task(task_type: str, payload: dict[str, Any]) -> None:
         raise ValueError(f"unsupported task type: {task_type}")
 
 
+@app.get("/metrics")
+def metrics() -> dict[str, int]:
+    with wq.counters.lock:  # the worker holds it while it counts attempts
+        done, failed = wq.counters.done, wq.counters.failed
+    return {
+        "total_jobs_in_queue": wq.admin.count_pending(),
+        "jobs_done": done,
+        "jobs_failed": failed,
+    }
+
+
+mount_metrics(app, wq)  # guards /metrics, and adds the health checks
+
 if __name__ == "__main__":
-    run_worker(process_task)
+    # Waits in BLPOP until task_queue has a task, and runs process_task on one of three threads.
+    # Each attempt is counted and gets a line in logs.txt. A failed one is retried, if it may be.
+    run_worker(process_task, app=app, threads=3, log_file="logs.txt")

@@ -1,4 +1,4 @@
-"""Settings: defaults, then workqueue.yaml, .env, the environment, and arguments or flags."""
+"""Settings: defaults, then a script's, workqueue.yaml, .env, the environment, and flags."""
 
 import io
 import os
@@ -131,11 +131,14 @@ def near_misses(variables: Iterable[str]) -> Iterator[tuple[str, str]]:
                 yield variable, variable_name(close)
 
 
-def load_settings(config: Path | None = None, **overrides: Any) -> Settings:
+def load_settings(
+    config: Path | None, defaults: Mapping[str, Any], /, **overrides: Any
+) -> Settings:
     config = config or next(filter(Path.exists, CONFIG_FILES), None)
     given: dict[str, Any] = {}
     origins: dict[str, str] = {}
     for source, values in (
+        ("the script", defaults),
         (str(config), _from_yaml(config) if config else {}),
         (str(ENV_FILE), _from_variables(read_env_file())),
         ("the environment", _from_variables(os.environ)),

@@ -23,19 +23,26 @@ if TYPE_CHECKING:
 
 
 class FakeQueue:
-    """While entered, the application talks to an empty Redis inside this process."""
+    """While entered, the applications share an empty Redis inside this process.
 
-    def __init__(self, app: "WorkQueue") -> None:
-        self._app = app
+    It is the first one's handlers that drain() runs.
+    """
+
+    def __init__(self, app: "WorkQueue", *others: "WorkQueue") -> None:
+        self._app, self._apps = app, (app, *others)
 
     def __enter__(self) -> "FakeQueue":
         from workqueue.store import fake_connector
 
-        self._app.connect_with(fake_connector())
+        connect = fake_connector()
+        for app in self._apps:
+            app.connect_with(connect)
+            app.counters.reset({})
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._app.connect_with(None)
+        for app in self._apps:
+            app.connect_with(None)
 
     def enqueued(self, task_type: str | None = None) -> list["TaskInfo"]:
         """The tasks that have not ended, oldest first."""
@@ -91,7 +98,7 @@ class FakeQueue:
 
 
 @pytest.fixture
-def fake_queue() -> Iterator[Callable[["WorkQueue"], FakeQueue]]:
-    """Call it with a WorkQueue, which then uses a fake Redis until the test ends."""
+def fake_queue() -> Iterator[Callable[..., FakeQueue]]:
+    """Call it with one or more WorkQueues, which then share a fake Redis until the test ends."""
     with ExitStack() as stack:
-        yield lambda app: stack.enter_context(FakeQueue(app))
+        yield lambda *apps: stack.enter_context(FakeQueue(*apps))

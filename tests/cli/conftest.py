@@ -11,7 +11,17 @@ from workqueue.cli import main
 class Cli:
     """Runs a command that ends by itself in this process, which saves a second each time."""
 
+    def __init__(self, folder):
+        self._folder = str(folder)
+
+    def forget_imports(self):
+        """A command configures the application that it imports, so the next imports it anew."""
+        for name, module in list(sys.modules.items()):
+            if module and str(vars(module).get("__file__")).startswith(self._folder):
+                del sys.modules[name]
+
     def __call__(self, *arguments, stdin=None, code=0):
+        self.forget_imports()
         result = CliRunner().invoke(
             main, list(map(str, arguments)), input=stdin, catch_exceptions=False, color=True
         )
@@ -36,10 +46,9 @@ def cli(project, monkeypatch):
     monkeypatch.setattr(logging, "basicConfig", lambda **_: None)
     for script in ("producer", "worker"):
         monkeypatch.delitem(sys.modules, script, raising=False)
-    yield Cli()
-    for name, module in list(sys.modules.items()):
-        if module and str(vars(module).get("__file__")).startswith(str(project.folder)):
-            del sys.modules[name]
+    cli = Cli(project.folder)
+    yield cli
+    cli.forget_imports()
 
 
 @pytest.fixture

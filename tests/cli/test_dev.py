@@ -49,6 +49,8 @@ def test_ctrl_c_in_an_empty_folder_finishes_the_running_task_before_redis_goes(f
         (fresh.folder / script).unlink()
     dev = start_dev(fresh)
     fresh.wait_for_state(post_the_suggested_task(dev).json()["id"], "active", "completed")
+    # The rule in our own producer.py does not apply here.
+    assert dev.http.post("/enqueue", json={"type": "send_email", "delay": 600}).is_success
 
     press_ctrl_c(dev)
 

@@ -66,7 +66,8 @@ def test_idle_workers_take_turns_and_a_new_task_wakes_one_of_them(project, wq, s
     workers = [project.worker(TARGET) for _ in range(4)]
 
     def all_wait():
-        return server.client.info("clients")["blocked_clients"] == len(workers)
+        blocked = [each["cmd"] for each in server.client.client_list() if "b" in each["flags"]]
+        return blocked.count("blpop") == len(workers)
 
     ran_on = Counter()
     for _ in range(80):

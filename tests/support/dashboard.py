@@ -2,12 +2,12 @@ import html
 import re
 
 from workqueue import WorkQueue
-from workqueue.web.producer import create_producer
+from workqueue.runner.starter import flask_app
 
 
 def dashboard_client(redis_url, **settings):
     """A producer in this process. Its client keeps cookies, as a browser does."""
-    return create_producer(WorkQueue(redis_url, **settings)).test_client()
+    return flask_app("producer", WorkQueue(redis_url, **settings), None).test_client()
 
 
 def words(reply):

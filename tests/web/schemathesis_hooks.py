@@ -1,4 +1,4 @@
-"""Lets pass only what the document cannot state; see workqueue/web/input_schemas.py."""
+"""Lets pass only what the document cannot state; see workqueue/web/api/input_schemas.py."""
 
 import re
 

@@ -219,7 +219,10 @@ def test_the_rule_in_producer_py_holds_on_every_way_in(api):
 
 
 def test_unknown_routes_and_methods_get_json_too(api):
-    assert refusal(api.get("/api/v2"), 404, "not_found") == "there is no route GET /api/v2"
+    assert (
+        refusal(api.get("/api/v1/nothing"), 404, "not_found")
+        == "there is no route GET /api/v1/nothing"
+    )
     reply = api.get("/enqueue")
     assert refusal(reply, 405, "method_not_allowed") == "there is no route GET /enqueue"
-    assert reply.headers["Allow"] == "POST"
+    assert set(reply.headers["Allow"].split(", ")) == {"POST", "OPTIONS"}

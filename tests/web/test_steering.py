@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.waiting import eventually
 from tests.web.calls import TASKS, count, create, look_up, ok, queues, reaches, refusal
-from workqueue.web.waiting import MAX_WAITERS
+from workqueue.web.api.waiting import MAX_WAITERS
 
 
 @pytest.fixture(scope="module")

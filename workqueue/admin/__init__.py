@@ -140,6 +140,10 @@ class Admin:
         rank = {name: position for position, name in enumerate(self._own_queues)}
         return sorted(stats, key=lambda queue: (rank.get(queue.name, len(rank)), queue.name))
 
+    def count_pending(self) -> int:
+        """In all queues."""
+        return sum(queue.pending for queue in self.queue_stats(with_ages=False))
+
     def pause(self, queue: str) -> QueueStats:
         return self._set_paused(queue, paused=True)
 

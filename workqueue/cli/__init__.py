@@ -4,12 +4,17 @@ Commands import what they need when they run, so that --help answers at once.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from workqueue import __version__
-from workqueue.cli import actions, enqueue, fleet, serving, stats, tasks
+from workqueue.cli import actions, dev, enqueue, fleet, producer, stats, tasks, worker
+
+if TYPE_CHECKING:
+    from flask import Flask
+
+ScriptFunction = Callable[[str, dict[str, Any]], object]
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -18,18 +23,33 @@ def main() -> None:
     """A background-task service on Redis that loses no task."""
 
 
-for _module in (actions, enqueue, fleet, serving, stats, tasks):
+for _module in (actions, dev, enqueue, fleet, producer, stats, tasks, worker):
     for _command in vars(_module).values():
         if isinstance(_command, click.Command):
             main.add_command(_command)
 
 
-def run_worker(process_task: Callable[[str, dict[str, Any]], object]) -> None:
-    """Run a worker for this function, with the flags of `workqueue worker`."""
-    target = f"{process_task.__module__}:{process_task.__name__}"
-    serving.worker.main(default_map={"target": target})
+def run_worker(
+    process_task: ScriptFunction,
+    *,
+    app: "Flask | None" = None,
+    threads: int | None = None,
+    log_file: str | None = None,
+) -> None:
+    """Run a worker that serves `app`. Settings and flags override `threads` and `log_file`."""
+    _run(worker.worker, process_task, app, concurrency=threads, log_file=log_file)
 
 
-def run_producer(check_task: Callable[[str, dict[str, Any]], object]) -> None:
-    """Run the producer with this check on each task, and the flags of `workqueue producer`."""
-    serving.producer.main(obj=f"{check_task.__module__}:{check_task.__name__}")
+def run_producer(check_task: ScriptFunction, *, app: "Flask | None" = None) -> None:
+    """Serve `app`, with this check on each task and the flags of `workqueue producer`."""
+    _run(producer.producer, check_task, app)
+
+
+def _run(
+    command: click.Command, function: ScriptFunction, app: "Flask | None", **defaults: Any
+) -> None:
+    from workqueue.runner.scripts import Script, hand_over
+
+    script = Script(function, app, defaults)
+    hand_over(script)
+    command.main(obj=script)

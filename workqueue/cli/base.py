@@ -1,6 +1,8 @@
 """What all commands share: how errors end them, and the options that choose settings."""
 
+import sys
 from collections.abc import Callable
+from contextlib import nullcontext, redirect_stdout
 from enum import IntEnum
 from functools import wraps
 from pathlib import Path
@@ -35,6 +37,11 @@ config_option = click.option(
     metavar="FILE",
     help="Read settings from this YAML file, not workqueue.yaml.",
 )
+target_argument = click.argument("target", required=False)
+log_dict_option = click.option(
+    "--custom-log-dict", metavar="IMPORT.PATH", help="A dict for logging's dictConfig."
+)
+verbose_option = click.option("-v", "--verbose", is_flag=True, help="Log in more detail.")
 
 
 def note(text: str) -> None:
@@ -79,14 +86,20 @@ def all_of(*decorators: Callable[[Function], Function]) -> Callable[[Function], 
     return decorate
 
 
-def operator_command(function: Function, cls: type[Command] = OperatorCommand) -> click.Command:
+def operator_command(
+    function: Function, cls: type[Command] = OperatorCommand, *, checks_tasks: bool = False
+) -> click.Command:
     """The function is called with the application, and then its own options."""
 
     @wraps(function)
     def run(target: str | None, config: Path | None, **options: Any) -> None:
         from workqueue.runner.launch import Launch
 
-        function(Launch(target, config).load(), **options)
+        launch = Launch(target, config)
+        # What producer.py prints as it loads must stay out of what a script reads.
+        with redirect_stdout(sys.stderr) if checks_tasks else nullcontext():
+            app = launch.run("producer", lambda app, _: app) if checks_tasks else launch.load()
+        function(app, **options)
 
     command = click.command(cls=cls)(run)
     click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")(command)

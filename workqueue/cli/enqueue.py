@@ -42,7 +42,7 @@ class _WithTaskOptions(OperatorCommand):
         return super().get_params(ctx)
 
 
-@partial(operator_command, cls=_WithTaskOptions)
+@partial(operator_command, cls=_WithTaskOptions, checks_tasks=True)
 @click.argument("task_type", required=False, metavar="TYPE")
 @click.argument("payload", required=False, metavar="[JSON]")
 @click.option(
@@ -68,14 +68,11 @@ def enqueue(
     from workqueue.client.submit import TaskRequest, submit
     from workqueue.client.task_file import submit_file
     from workqueue.model.jsontext import read_json
-    from workqueue.runner.targets import from_script
 
     if file is None and task_type is None:
         raise click.UsageError("give a TYPE, or --file")
     if file and (payload, flags["id"], flags["unique"]) != (None, None, None):
         raise click.UsageError("JSON, --id and --unique are for one task; put them in the file")
-    if check_task := from_script("producer", "check_task"):
-        app.check(check_task)
     options = _read_options(flags)
     if file is None:
         value = None if payload is None else read_json(payload, "the payload")

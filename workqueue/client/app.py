@@ -23,6 +23,7 @@ from workqueue.client.registry import (
 )
 from workqueue.client.submit import BY_INDEX, TaskRequest, submit
 from workqueue.errors import InvalidInput, SetupError
+from workqueue.model.counters import Counters
 from workqueue.model.limit import LimitSpec
 from workqueue.model.options import HandlerOptions, Options
 from workqueue.model.schedule import ScheduleSpec
@@ -84,6 +85,8 @@ class WorkQueue:
         self, redis_url: str | None = None, *, config: str | Path | None = None, **settings: Any
     ) -> None:
         self.registry = Registry()
+        self.counters = Counters()
+        self._defaults: dict[str, Any] = {}
         self._config: Path | None = None
         self._overrides: dict[str, Any] = {}
         self._connect: Connect | None = None
@@ -96,6 +99,11 @@ class WorkQueue:
         except ValueError as error:
             raise SetupError(f"bad setting: {error}") from None
         self._config = Path(config) if config else self._config
+        self.close()
+
+    def set_defaults(self, **settings: Any) -> None:
+        """Settings that every other source overrides, as a script's are."""
+        self._defaults = settings
         self.close()
 
     def connect_with(self, connect: Connect | None) -> None:
@@ -112,7 +120,7 @@ class WorkQueue:
 
     @cached_property
     def settings(self) -> Settings:
-        return load_settings(self._config, **self._overrides)
+        return load_settings(self._config, self._defaults, **self._overrides)
 
     @cached_property
     def store(self) -> Store:

@@ -2,7 +2,7 @@
 
 import threading
 from bisect import bisect_right
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass, field
 
@@ -53,23 +53,32 @@ def sum_readings(readings: Iterable[Reading]) -> Reading:
 
 
 class Counters:
-    def __init__(self, registered_types: Collection[str]) -> None:
-        self._lock = threading.Lock()
-        self._counts: Reading = {task_type: TypeCounts() for task_type in registered_types}
-        self._max_types = len(registered_types) + _MAX_UNREGISTERED_TYPES
+    """`done` and `failed` count attempts. Hold `lock` to read both at one moment."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.reset({})
+
+    def reset(self, counts: Reading) -> None:
+        """The types in `counts` always have a name of their own."""
+        with self.lock:
+            self._counts, self._max_types = counts, len(counts) + _MAX_UNREGISTERED_TYPES
+            self.done = sum(each.done for each in counts.values())
+            self.failed = sum(each.failed for each in counts.values())
 
     def count(self, task_type: str, failed: int, waits: list[float], runs: list[float]) -> None:
-        with self._lock:
+        with self.lock:
             if task_type not in self._counts:
                 # Callers can invent types without end, so one earns a name by succeeding.
                 has_earned_name = failed < len(runs) and len(self._counts) < self._max_types
                 task_type = task_type if has_earned_name else OTHER_TYPES
             counts = self._counts.get(task_type) or self._counts.setdefault(task_type, TypeCounts())
+            self.done, self.failed = self.done + len(runs) - failed, self.failed + failed
             counts.done += len(runs) - failed
             counts.failed += failed
             counts.wait.observe(waits)
             counts.run.observe(runs)
 
     def read(self) -> Reading:
-        with self._lock:
+        with self.lock:
             return deepcopy(self._counts)

@@ -7,9 +7,8 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-
-import click
 
 from workqueue.client.app import WorkQueue
 from workqueue.errors import SetupError
@@ -27,6 +26,7 @@ _EXAMPLE = {
     "payload": {"to": "alice@example.com", "subject": "Welcome"},
 }
 _SAMPLE_VALUES = {"string": "text", "integer": 1, "number": 1, "boolean": True, "array": []}
+_say = partial(print, flush=True)
 
 Program = subprocess.Popen[bytes]
 
@@ -71,10 +71,10 @@ class _Programs:
 
 def _command(role: str, target: str | None, config: Path | None) -> list[str]:
     flags = ["--config", str(config)] if config else []
-    if target:
-        return [sys.executable, "-m", "workqueue", role, target, *flags]
     own = Path(f"{role}.py")
-    return [sys.executable, str(own if own.is_file() else starter_file(own.name)), *flags]
+    if not target and (own.is_file() or role == "worker"):
+        return [sys.executable, str(own if own.is_file() else starter_file(own.name)), *flags]
+    return [sys.executable, "-m", "workqueue", role, *filter(None, [target]), *flags]
 
 
 def _example_task(app: WorkQueue) -> object:
@@ -93,10 +93,10 @@ def _say_how_to_try(app: WorkQueue) -> None:
     settings, example = app.settings, json.dumps(_example_task(app))
     url = url_of(settings, settings.port_producer)
     token = ' -H "Authorization: Bearer $WORKQUEUE_API_TOKEN"' if settings.api_token else ""
-    click.echo(f"\nWorkQueue is running, with its dashboard at {url}/ . Try:\n")
-    click.echo(f"  curl {url}/enqueue{token} -d {shlex.quote(example)}")
+    _say(f"\nWorkQueue is running, with its dashboard at {url}/ . Try:\n")
+    _say(f"  curl {url}/enqueue{token} -d {shlex.quote(example)}")
     has_log = settings.log_file and Path(settings.log_file).is_file()
-    click.echo(f"  tail -f {settings.log_file}\n" if has_log else "")
+    _say(f"  tail -f {settings.log_file}\n" if has_log else "")
 
 
 def develop(target: str | None, config: Path | None) -> None:
@@ -112,7 +112,7 @@ def develop(target: str | None, config: Path | None) -> None:
         server = None
         if address.is_local and not is_listening(*address.nodes[0]):
             server = stack.enter_context(local_server(*address.nodes[0], address.password))
-            click.echo(f"Started Redis at {address}, with its data in {DATA_FOLDER}/")
+            _say(f"Started Redis at {address}, with its data in {DATA_FOLDER}/")
         programs.listen_for_signals()
         for role in ("producer", "worker"):
             programs.start(f"the {role}", _command(role, target, config))
@@ -129,12 +129,12 @@ def serve_redis(config: Path | None) -> None:
     if not address.is_local:
         raise SetupError(f"REDIS_URL names {address}, which is not a plain Redis on this machine")
     if is_listening(*address.nodes[0]):
-        click.echo(f"Something already listens at {address}; there is nothing to start")
+        _say(f"Something already listens at {address}; there is nothing to start")
         return
     programs = _Programs()
     with local_server(*address.nodes[0], address.password) as server:
         programs.listen_for_signals()
-        click.echo(f"Redis is at {address}, with its data in {DATA_FOLDER}/. Ctrl-C stops it.")
+        _say(f"Redis is at {address}, with its data in {DATA_FOLDER}/. Ctrl-C stops it.")
         while programs.all_run(server):
             pass
         programs.finish()

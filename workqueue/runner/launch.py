@@ -6,59 +6,99 @@ import logging.config
 import multiprocessing
 import os
 import sys
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from workqueue.client.app import WorkQueue
 from workqueue.errors import LoginRefused, RedisUnavailable, SetupError
 from workqueue.model.text import one_line
-from workqueue.runner.targets import from_script, import_object, load_target
+from workqueue.runner.scripts import Role, Script, is_script, with_script
+from workqueue.runner.targets import import_object, load_target
 from workqueue.settings import is_setting, near_misses, read_env_file
 
 logger = logging.getLogger("workqueue")
 
+T = TypeVar("T")
+
 
 @dataclass
 class Launch:
+    """`script` is the one that Python is running, if it was started with one."""
+
     target: str | None = None
     config: Path | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     verbose: bool = False
     custom_log_dict: str | None = None
     burst: bool | None = None
+    script: Script | None = None
 
     def load(self) -> WorkQueue:
-        """The application with its settings read, and logging set up."""
+        """The application with its settings read, and logging set up. No script is asked."""
+        return self._set_up(self._load_target() or WorkQueue())
+
+    def run(self, role: Role, then: Callable[[WorkQueue, Script | None], T]) -> T:
+        """The same, with what the script gives. `then` also gets the script, if it is its own."""
+        go_on = partial(self._go_on, role, self._load_target(), then)
+        if self.script and self.script.function:
+            return go_on(self.script)
+        if self.script or is_script(role):
+            return with_script(role, self.script.module if self.script else role, go_on)
+        if role == "worker" and not self.target:
+            if not Path("worker.py").is_file():
+                raise SetupError(
+                    "there is no worker.py here: name a TARGET such as myapp.tasks:wq, "
+                    "or run `workqueue init`"
+                )
+            return replace(self, target="worker").run(role, then)
+        return go_on(None)
+
+    def for_child(self) -> "Launch":
+        """A function and a Flask app cannot be pickled, so the child asks the script again."""
+        return replace(self, script=self.script and replace(self.script, function=None, app=None))
+
+    def _load_target(self) -> WorkQueue | None:
         _export_env_file()
-        app = WorkQueue()
-        if self.target:
-            app, asks_for_burst = load_target(self.target)
-            self.burst = asks_for_burst if self.burst is None else self.burst
+        if not self.target:
+            return None
+        app, asks_for_burst = load_target(self.target)
+        self.burst = asks_for_burst if self.burst is None else self.burst
+        return app
+
+    def _go_on(
+        self,
+        role: Role,
+        named: WorkQueue | None,
+        then: Callable[[WorkQueue, Script | None], T],
+        script: Script | None,
+    ) -> T:
+        if script is None:
+            return then(self._set_up(named or WorkQueue()), None)
+        own = script.workqueue(role)
+        app = named or own or WorkQueue()
+        is_own, check, function = named in (None, own), app.registry.check_task, script.function
+        if is_own:
+            app.set_defaults(**script.defaults)
+        if function and role == "producer":
+            app.check(function if is_own or not check else lambda *t: (check(*t), function(*t)))
+        elif function and (is_own or not app.registry.fallback):
+            app.fallback(function)
+        return then(self._set_up(app), script if is_own else None)
+
+    def _set_up(self, app: WorkQueue) -> WorkQueue:
         app.configure(config=self.config, **self.settings)
         _ = app.store
         app.registry.verify()
-        self.set_up_logging()
+        self._set_up_logging()
         if multiprocessing.parent_process() is None:
             for variable, setting in near_misses(os.environ):
                 logger.warning("%s is not a setting; did you mean %s?", one_line(variable), setting)
         return app
 
-    def load_for_worker(self) -> WorkQueue:
-        if self.target is None and not Path("worker.py").is_file():
-            raise SetupError(
-                "there is no worker.py here: name a TARGET such as myapp.tasks:wq, "
-                "or run `workqueue init`"
-            )
-        self.target = self.target or "worker"
-        app = self.load()
-        if app.registry.fallback is None:
-            process_task = from_script("worker", "process_task")
-            if process_task:
-                app.fallback(process_task)
-        return app
-
-    def set_up_logging(self) -> None:
+    def _set_up_logging(self) -> None:
         for stream in (sys.stdout, sys.stderr):
             # What a handler prints shows at once in a pipe too, and in any encoding.
             if isinstance(stream, io.TextIOWrapper):

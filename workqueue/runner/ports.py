@@ -4,13 +4,25 @@ import errno
 import os
 import socket
 
+from flask import Flask
+
 from workqueue.errors import SetupError
 from workqueue.settings import Settings
-from workqueue.web.access import refuse_open_door
+from workqueue.web.access import is_loopback
+from workqueue.web.current import mounts_of
+
+
+def refuse_open_door(flask: Flask) -> None:
+    mount = mounts_of(flask)[0]
+    settings = mount.wq.settings
+    if not (mount.token or mount.authorize or is_loopback(settings.host)):
+        raise SetupError(
+            f"bad setting: WORKQUEUE_HOST is {settings.host}, which other machines can reach, "
+            "so WORKQUEUE_API_TOKEN must be set"
+        )
 
 
 def listen(settings: Settings, port: int, setting: str) -> socket.socket:
-    refuse_open_door(settings)
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         return socket.create_server((settings.host, port), family=family)

@@ -1,27 +1,95 @@
-"""`workqueue producer` and `python producer.py`."""
+"""`workqueue producer` and `python producer.py`: serving the Flask app with Granian."""
 
+import logging
+import signal
+import socket
+import threading
+import time
+from contextlib import suppress
 from functools import partial
 
 from flask import Flask
+from granian.constants import HTTPModes, Interfaces
+from granian.log import LogLevels
+from granian.server import Server
 
-from workqueue.client.registry import CheckTask
-from workqueue.runner.http_server import serve_producer
+from workqueue.client.app import WorkQueue
+from workqueue.errors import RedisUnavailable, WorkQueueError
 from workqueue.runner.launch import Launch, refuse_unusable_redis
-from workqueue.runner.targets import from_script, import_object
-from workqueue.web.producer import create_producer
+from workqueue.runner.ports import listen, refuse_open_door, url_of
+from workqueue.runner.scripts import Script
+from workqueue.runner.starter import flask_app
+from workqueue.web.api.waiting import MAX_WAITERS, release_waiters
+from workqueue.worker.outage import OutageLog
+from workqueue.worker.parent_death import die_with_parent
+
+logger = logging.getLogger("workqueue")
+
+_THREADS_FOR_WORK = 8
+_STOP_SECONDS = 5
+_LOOK_SECONDS = 1.0
+_LOOKS_PER_SAMPLE = 20
+# The Flask app, which a server process that is forked has no need to load again.
+_loaded: list[Flask] = []
 
 
-def _find_check(path: str | None) -> CheckTask | None:
-    check: CheckTask | None = import_object(path) if path else from_script("producer", "check_task")
-    return check
+def _load_in_child(launch: Launch) -> Flask:
+    die_with_parent()
+    flask = _loaded[0] if _loaded else launch.run("producer", partial(flask_app, "producer"))
+    _release_waiters_on_stop()
+    return flask
 
 
-def _load_flask(launch: Launch, check_path: str | None) -> Flask:
-    return create_producer(launch.load(), _find_check(check_path))
+def _release_waiters_on_stop() -> None:
+    """Granian owns the signal handlers, but Python also writes each signal to this socket."""
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    signal.set_wakeup_fd(writer.detach())
+
+    def watch() -> None:
+        while reader.recv(1)[0] not in (signal.SIGINT, signal.SIGTERM):
+            pass
+        release_waiters()
+
+    threading.Thread(target=watch, name="stop-watch", daemon=True).start()
 
 
-def produce(launch: Launch, check_path: str | None) -> None:
-    app = launch.load()
-    _find_check(check_path)
+def _watch_redis(app: WorkQueue) -> None:
+    """Report outages once for all server processes, and chart the depth when no worker does."""
+    outage = OutageLog(app)
+    while True:
+        for look in range(_LOOKS_PER_SAMPLE):
+            with suppress(WorkQueueError):
+                try:
+                    app.admin.ping() if look else app.admin.activity(0)
+                except RedisUnavailable as error:
+                    outage.begin(error)
+                else:
+                    outage.end()
+            time.sleep(_LOOK_SECONDS)
+
+
+def produce(launch: Launch, app: WorkQueue, script: Script | None) -> None:
+    settings = app.settings
+    _loaded[:] = [flask_app("producer", app, script)]
     refuse_unusable_redis(app)
-    serve_producer(app, partial(_load_flask, launch, check_path))
+    refuse_open_door(_loaded[0])
+    # Granian would share a port that another Granian holds, and split the requests with it.
+    with listen(settings, settings.port_producer, "PORT_PRODUCER") as probe:
+        address = probe.getsockname()[0]
+    server = Server(
+        "workqueue",
+        address=address,
+        port=settings.port_producer,
+        interface=Interfaces.WSGI,
+        http=HTTPModes.http1,
+        workers=settings.http_processes,
+        blocking_threads=MAX_WAITERS + _THREADS_FOR_WORK,
+        backlog=4096,
+        respawn_failed_workers=True,
+        workers_kill_timeout=_STOP_SECONDS,
+        log_level=LogLevels.error,
+    )
+    logger.info("Producer listening on %s", url_of(settings, settings.port_producer))
+    threading.Thread(target=_watch_redis, args=(app,), name="redis-watch", daemon=True).start()
+    server.serve(target_loader=partial(_load_in_child, launch.for_child()), wrap_loader=False)

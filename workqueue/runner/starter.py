@@ -1,12 +1,14 @@
-"""The two scripts and .env.example, which the wheel carries as data."""
+"""Our own producer.py, worker.py and .env.example, which the wheel carries as data."""
 
 from pathlib import Path
+from typing import Any
 
-import click
+from flask import Flask
 
-from workqueue.errors import SetupError
+from workqueue.client.app import WorkQueue
+from workqueue.runner.scripts import Role, Script
+from workqueue.web.current import mounts_of
 
-_NAMES = ("producer.py", "worker.py", ".env.example")
 _PACKAGE = Path(__file__).parent.parent
 
 
@@ -15,14 +17,13 @@ def starter_file(name: str) -> Path:
     return packaged if packaged.exists() else _PACKAGE.parent / name  # in a checkout
 
 
-def write_starter_files() -> None:
-    for name in _NAMES:
-        try:
-            with open(name, "xb") as file:
-                file.write(starter_file(name).read_bytes())
-        except FileExistsError:
-            click.echo(f"Kept your {name}")
-        except OSError as error:
-            raise SetupError(f"cannot write {name}: {error.strerror}") from None
-        else:
-            click.echo(f"Wrote {name}")
+def flask_app(role: Role, wq: WorkQueue, script: Script | None) -> Flask:
+    """The script's. Or else ours, in a copy that serves `wq` and so has none of our rules."""
+    if script and script.app:
+        return script.app
+    path = starter_file(f"{role}.py")
+    starter: dict[str, Any] = {"__name__": f"workqueue_{role}"}
+    exec(compile(path.read_bytes(), path, "exec"), starter)
+    app: Flask = starter["app"]
+    starter["wq"] = mounts_of(app)[0].wq = wq
+    return app

@@ -12,19 +12,24 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
+from flask import request
+
 from workqueue.client.app import WorkQueue
 from workqueue.errors import WorkQueueError
 from workqueue.model.counters import Counters, Reading, sum_readings
 from workqueue.model.text import one_line
 from workqueue.runner.launch import Launch
 from workqueue.runner.reloader import watch_for_changes
+from workqueue.runner.scripts import Script
 from workqueue.runner.signals import RELOAD, handle_signals, hold_reloads
+from workqueue.runner.starter import flask_app
 from workqueue.runner.worker import (
     leave_stuck_handlers,
+    make_worker,
     open_metrics_port,
-    prepare_worker,
     run_until_stopped,
 )
+from workqueue.worker.loop import Worker
 from workqueue.worker.parent_death import die_with_parent
 
 logger = logging.getLogger("workqueue")
@@ -44,15 +49,20 @@ def _work_in_child(launch: Launch, environment: dict[str, str], pipe: Connection
         os.setsid()  # or Ctrl-C would reach it twice: from the terminal and from the supervisor
     for name in os.environ.keys() - environment.keys():
         del os.environ[name]  # exported from a .env that may have changed since
-    try:
-        _, worker = prepare_worker(launch)
-        threading.Thread(target=_give_readings, args=(worker.counters, pipe), daemon=True).start()
+
+    def serve(app: WorkQueue, _: object) -> Worker:
+        worker = make_worker(launch, app)
+        threading.Thread(target=_give_readings, args=(app.counters, pipe), daemon=True).start()
         run_until_stopped(worker)
+        with suppress(OSError):
+            pipe.send(app.counters.read())
+        return worker
+
+    try:
+        worker = launch.run("worker", serve)
     except WorkQueueError as error:
         print(f"Error: {one_line(str(error))}", file=sys.stderr)
         sys.exit(_CANNOT_START)
-    with suppress(OSError):
-        pipe.send(worker.counters.read())
     leave_stuck_handlers(worker, _WANTS_RESTART if worker.wants_restart else 0)
 
 
@@ -106,36 +116,39 @@ class Supervisor:
         self._stops = 0
         self._reloads = 0
         self._broken_at_reload = -1
-        self._is_stopping = False
+        self._has_loaded = self._is_stopping = False
         self._exit_code = 0
 
     def run(self) -> None:
         hold_reloads()
-        app = self._load()
-        open_metrics_port(app, self._launch, self._read_counters)
+        try:
+            self._launch.run("worker", self._supervise)
+        except WorkQueueError:
+            if self._has_loaded or not self._watched:
+                raise
+            # The worker will say what is wrong with the code, and wait for the next save.
+            self._supervise(Launch(None, self._launch.config, self._launch.settings).load(), None)
+        sys.exit(self._exit_code)
+
+    def _supervise(self, app: WorkQueue, script: Script | None) -> None:
+        self._has_loaded, flask = True, flask_app("worker", app, script)
+        flask.before_request(lambda: self._sum_counters(app.counters))
+        open_metrics_port(self._launch, app, flask)
         handle_signals(lambda _: self._stop(), self._reload)
         if self._watched:
             watch_for_changes(self._watched, app.settings, self._reload)
         while self._members or (self._size and not self._is_stopping):
             with self._lock:
                 while self._may_start():
-                    self._members.append(_Member(self._launch, self._environment, self._reloads))
+                    self._members.append(
+                        _Member(self._launch.for_child(), self._environment, self._reloads)
+                    )
                 for member in self._members:
                     self._pass_on_signals(member)
                     member.ask()
             wait([member.process.sentinel for member in self._members], _TICK_SECONDS)
             for member in [each for each in self._members if each.process.exitcode is not None]:
                 self._retire(member)
-        sys.exit(self._exit_code)
-
-    def _load(self) -> WorkQueue:
-        try:
-            return self._launch.load_for_worker()
-        except WorkQueueError:
-            if not self._watched:
-                raise
-        # The worker will say what is wrong with the code, and wait for the next save.
-        return Launch(config=self._launch.config, settings=self._launch.settings).load()
 
     def _may_start(self) -> bool:
         is_short = len(self._members) < self._size
@@ -165,14 +178,16 @@ class Supervisor:
             )
             self._start_at = time.monotonic() + _CRASH_PAUSE
 
-    def _read_counters(self) -> Reading:
+    def _sum_counters(self, counters: Counters) -> None:
+        if request.blueprint and request.blueprint.endswith(".health"):
+            return  # a health check must not wait for a busy worker
         with self._lock:
             for member in self._members:
                 member.ask()
             deadline = time.monotonic() + _READING_TIMEOUT
             for member in self._members:
                 member.listen(max(deadline - time.monotonic(), 0))
-            return sum_readings([self._retired, *(member.reading for member in self._members)])
+            counters.reset(sum_readings([self._retired, *(each.reading for each in self._members)]))
 
     def _reload(self) -> None:
         self._reloads += 1

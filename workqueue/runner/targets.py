@@ -6,7 +6,8 @@ import os
 import pkgutil
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -46,17 +47,14 @@ def _module_at(place: str) -> str:
     return path.name
 
 
-def _import(module_name: str) -> ModuleType | None:
-    """None if there is no such module."""
+@contextmanager
+def loading(module_name: str) -> Iterator[None]:
+    """Says in one line what went wrong in the user's code, and where."""
     try:
-        return importlib.import_module(module_name)
+        yield
     except WorkQueueError:
         raise
     except Exception as error:
-        if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(
-            f"{error.name}."
-        ):
-            return None
         cause = f"{type(error).__name__}: {error}"
         frames = traceback.extract_tb(error.__traceback__)
         own = [frame for frame in frames if frame.filename.startswith(os.getcwd())]
@@ -65,12 +63,23 @@ def _import(module_name: str) -> ModuleType | None:
         raise SetupError(f"cannot import {module_name}: {cause}") from None
 
 
-def from_script(script: str, function: str) -> Any:
-    """The function from this folder's worker.py or producer.py, if it defines one."""
-    path = Path(f"{script}.py")
-    if path.is_file() and f"def {function}(".encode() in path.read_bytes():
-        return getattr(import_object(script), function, None)
+def _import(module_name: str) -> ModuleType | None:
+    """None if there is no such module."""
+    with loading(module_name):
+        try:
+            return importlib.import_module(module_name)
+        except ModuleNotFoundError as error:
+            if not f"{module_name}.".startswith(f"{error.name}."):
+                raise
     return None
+
+
+def only_workqueue(module: ModuleType) -> WorkQueue | None:
+    apps = {value for value in vars(module).values() if isinstance(value, WorkQueue)}
+    if len(apps) > 1:
+        name = module.__name__
+        raise SetupError(f"{name} has several WorkQueues; name one, as in {name}:wq")
+    return next(iter(apps), None)
 
 
 def _check_process_task(function: Callable[..., Any], target: str) -> None:
@@ -99,12 +108,10 @@ def load_target(target: str) -> tuple[WorkQueue, bool]:
     else:
         raise SetupError(f"{target} must be a WorkQueue, not {type(found).__name__}")
 
-    apps = {value for value in vars(module).values() if isinstance(value, WorkQueue)}
-    if len(apps) > 1:
-        raise SetupError(f"{target} has several WorkQueues; name one, as in {module.__name__}:wq")
-    if not apps and process_task is None:
+    app = only_workqueue(module)
+    if app is None and process_task is None:
         raise SetupError(f"{target} has neither a WorkQueue nor a process_task function")
-    app = apps.pop() if apps else WorkQueue()
-    if process_task and app.registry.fallback is None:
+    app = app or WorkQueue()
+    if process_task and (app.registry.fallback is None or found is process_task):
         app.fallback(process_task)
     return app, False

@@ -4,23 +4,22 @@ import gc
 import logging
 import os
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib.util import cache_from_source
 from typing import NoReturn
 
-import click
+from flask import Flask
+from werkzeug.serving import make_server
 
 from workqueue.client.app import WorkQueue
-from workqueue.model.counters import Reading
-from workqueue.model.text import one_line
 from workqueue.runner.launch import Launch, refuse_unusable_redis
-from workqueue.runner.ports import url_of
+from workqueue.runner.ports import listen, refuse_open_door, url_of
+from workqueue.runner.scripts import Script
 from workqueue.runner.signals import handle_signals, hold_reloads
-from workqueue.runner.worker_app import serve_metrics
-from workqueue.web.access import refuse_open_door
-from workqueue.worker.fetch_requests import queue_weights
-from workqueue.worker.heartbeat import check_eviction
+from workqueue.runner.starter import flask_app
 from workqueue.worker.loop import Worker
 
 logger = logging.getLogger("workqueue")
@@ -31,28 +30,41 @@ _SLOTS = {"thread": "threads", "async": "coroutines", "process": "child processe
 def work(launch: Launch) -> None:
     hold_reloads()
     environment = dict(os.environ)
-    app, worker = prepare_worker(launch)
-    open_metrics_port(app, launch, worker.counters.read)
-    run_until_stopped(worker)
+
+    def serve(app: WorkQueue, script: Script | None) -> Worker:
+        worker = make_worker(launch, app)
+        open_metrics_port(launch, app, flask_app("worker", app, script))
+        run_until_stopped(worker)
+        return worker
+
+    worker = launch.run("worker", serve)
     if worker.wants_restart:
         hold_reloads()
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
     leave_stuck_handlers(worker, 0)
 
 
-def prepare_worker(launch: Launch) -> tuple[WorkQueue, Worker]:
-    app = launch.load_for_worker()
+def make_worker(launch: Launch, app: WorkQueue) -> Worker:
     refuse_unusable_redis(app)
     logger.debug("Redis at %s; settings: %s", app.store.address, app.settings)
     logger.debug("Registered types: %s", list(app.registry.handlers))
-    return app, Worker(app, load_app=launch.load_for_worker, burst=bool(launch.burst))
+    return Worker(app, load_app=partial(_with_app, launch.for_child()), burst=bool(launch.burst))
 
 
-def open_metrics_port(app: WorkQueue, launch: Launch, read_counters: Callable[[], Reading]) -> None:
-    port = app.settings.port_worker
+def _with_app(launch: Launch, then: Callable[[WorkQueue], None]) -> None:
+    launch.run("worker", lambda app, _: then(app))
+
+
+def open_metrics_port(launch: Launch, app: WorkQueue, flask: Flask) -> None:
+    """Serves on a daemon thread for as long as the process lives."""
+    settings, port = app.settings, app.settings.port_worker
     if port and not launch.burst:
-        serve_metrics(app, port, read_counters)
-        logger.info("Worker metrics on %s/metrics", url_of(app.settings, port))
+        refuse_open_door(flask)
+        logging.getLogger("werkzeug").setLevel(logging.WARNING)
+        with listen(settings, port, "PORT_WORKER") as listener:
+            server = make_server(settings.host, port, flask, threaded=True, fd=listener.fileno())
+        threading.Thread(target=server.serve_forever, name="metrics", daemon=True).start()
+        logger.info("Worker metrics on %s/metrics", url_of(settings, port))
 
 
 def run_until_stopped(worker: Worker) -> None:
@@ -87,21 +99,3 @@ def forget_bytecode(source: str) -> None:
     """Python trusts it if the source has the same size and was saved in the same second."""
     with suppress(OSError):
         os.unlink(cache_from_source(source))
-
-
-def check_worker(launch: Launch) -> None:
-    app = launch.load_for_worker()
-    if app.settings.port_worker:
-        refuse_open_door(app.settings)
-    check_eviction(app)
-    workers = app.admin.workers()
-    types = [
-        *app.registry.handlers,
-        *(["any other (process_task)"] if app.registry.fallback else []),
-    ]
-    click.echo(f"Redis: {app.store.address}, namespace {app.settings.namespace}")
-    click.echo(f"Types: {one_line(', '.join(types)) or 'none'}")
-    for queue, weight in queue_weights(app).items():
-        live = [worker.id for worker in workers if queue in worker.queues]
-        served_by = f"live workers {', '.join(live)}" if live else "no live worker"
-        click.echo(f"Queue {queue} (weight {weight}): {one_line(served_by)}")

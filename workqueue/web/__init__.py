@@ -1,1 +1,6 @@
-"""Flask: the producer's API and dashboard, and the worker's small app."""
+"""Flask: the API, the dashboard and the guards, for the two scripts and for any other app."""
+
+from workqueue.web.mounting import mount, mount_metrics
+from workqueue.web.reading import read_task
+
+__all__ = ["mount", "mount_metrics", "read_task"]

@@ -14,8 +14,9 @@ from workqueue.store import decode_entry
 from workqueue.worker.acks import Acks
 from workqueue.worker.failures import log_failure, reason_not_to_run
 from workqueue.worker.pools.base import Pool, Post
+from workqueue.worker.pools.child import AppLoader
 from workqueue.worker.pools.coroutines import CoroutinePool
-from workqueue.worker.pools.processes import AppLoader, ProcessPool
+from workqueue.worker.pools.processes import ProcessPool
 from workqueue.worker.pools.threads import ThreadPool
 from workqueue.worker.runtime import Runtime
 from workqueue.worker.start_window import StartWindow

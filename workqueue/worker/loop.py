@@ -13,7 +13,7 @@ from time import monotonic
 from workqueue.client.app import WorkQueue
 from workqueue.client.context import Attempt
 from workqueue.errors import RedisUnavailable, ScriptError, WorkQueueError
-from workqueue.model.counters import Counters
+from workqueue.model.counters import TypeCounts
 from workqueue.store import Report
 from workqueue.worker.acks import Acks
 from workqueue.worker.dispatcher import NEVER, Dispatcher
@@ -22,7 +22,7 @@ from workqueue.worker.fetcher import Fetcher
 from workqueue.worker.heartbeat import Heartbeat
 from workqueue.worker.outage import OutageLog
 from workqueue.worker.pools.base import Event
-from workqueue.worker.pools.processes import AppLoader
+from workqueue.worker.pools.child import AppLoader
 from workqueue.worker.runtime import Runtime
 from workqueue.worker.task_log import TaskLog
 
@@ -49,7 +49,9 @@ class Worker:
     ) -> None:
         app.registry.verify()
         self.id = new_worker_id()
-        self.counters = Counters(app.registry.handlers)
+        app.counters.reset(
+            {name: TypeCounts() for name in app.registry.handlers} | app.counters.read()
+        )
         self.stopping = False
         self.wants_restart = False
         self._app = app
@@ -58,7 +60,7 @@ class Worker:
         self._events: SimpleQueue[Event] = SimpleQueue()
         self._runtime = Runtime(app)
         hooks = self._runtime if app.registry.on_failure else None
-        self._acks = Acks(TaskLog(app.settings.log_file), self.counters, hooks, self.call_soon)
+        self._acks = Acks(TaskLog(app.settings.log_file), app.counters, hooks, self.call_soon)
         self.dispatcher = Dispatcher(app, self._runtime, self._acks, self._events.put, load_app)
         self.profile = profile_of(app, self.dispatcher)
         self._session = app.store.fleet.session(self.id, self.profile, app.settings)

@@ -2,15 +2,16 @@
 
 from typing import Any
 
-from flask import Blueprint, Response, request, url_for
+from flask import Blueprint, Response, request
 
 from workqueue.client.submit import TaskRequest, submit
 from workqueue.errors import RedisUnavailable, WorkQueueError
 from workqueue.model.jsontext import read_json
 from workqueue.model.options import OPTIONS
 from workqueue.model.task import TaskSpec
+from workqueue.web.current import mounted, url_for
 from workqueue.web.dashboard.forms import filled_in
-from workqueue.web.dashboard.frame import bare_page, go_to, page, service, snapshot
+from workqueue.web.dashboard.frame import bare_page, go_to, page, snapshot
 from workqueue.web.replies import status_of
 
 pages = Blueprint("enqueue", __name__)
@@ -24,7 +25,7 @@ def form() -> Response:
 @pages.post("/ui/enqueue")
 def send() -> Response:
     try:
-        enqueued = submit(service().app, [_read_form()])
+        enqueued = submit(mounted().wq, [_read_form()])
     except RedisUnavailable as error:
         return bare_page("enqueue.html", status_of(error), problem=error)
     except WorkQueueError as error:
@@ -35,7 +36,7 @@ def send() -> Response:
 
 def known_types() -> list[str]:
     of_workers = {task_type for worker in snapshot().workers for task_type in worker.types}
-    return sorted(of_workers | service().app.registry.handlers.keys())
+    return sorted(of_workers | mounted().wq.registry.handlers.keys())
 
 
 def _read_form() -> TaskRequest:

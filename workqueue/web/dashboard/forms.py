@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from workqueue.model.validation import InputModel
-from workqueue.web.routing import Model
+from workqueue.web.reading import Model
 
 
 def filled_in(given: Mapping[str, str], names: Iterable[str]) -> dict[str, str]:

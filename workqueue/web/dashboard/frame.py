@@ -6,21 +6,32 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
-from flask import Response, current_app, g, make_response, redirect, render_template, request
+from flask import Response, make_response, redirect, request
+from jinja2 import Environment, PackageLoader
 from werkzeug.exceptions import RequestEntityTooLarge
 
-from workqueue.errors import RedisUnavailable
+from workqueue.errors import RedisUnavailable, ScriptError
+from workqueue.model.options import OPTIONS, shown_options
 from workqueue.model.task import STATES, State
 from workqueue.model.text import shorten
 from workqueue.model.views import QueueStats, WorkerInfo
-from workqueue.web.routing import Service
-
-SERVICE_KEY = "workqueue"
+from workqueue.web.current import admin, mounted, url_for
+from workqueue.web.dashboard.wording import FILTERS
 
 _NOTICE_COOKIE = "workqueue_notice"
 _NOTICE_SECONDS = 30
 _MAX_NOTICE = 300
 _OWN_PAGE = re.compile(r"/((ui/|\?)[!-~]*)?")
+_SNAPSHOT_KEY = "workqueue.snapshot"
+
+# Not the Flask app's own, which may have templates and filters of the same names.
+_templates = Environment(
+    loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
+)
+_templates.filters.update(FILTERS)
+_templates.globals.update(
+    request=request, url_for=url_for, options=OPTIONS, shown_options=shown_options
+)
 
 
 @dataclass(frozen=True)
@@ -50,17 +61,17 @@ class Snapshot:
         return {name: n for name, n in waiting.items() if n and not self.workers_on(name)}
 
 
-def service() -> Service:
-    mounted: Service = current_app.extensions[SERVICE_KEY]
-    return mounted
-
-
 def snapshot() -> Snapshot:
-    if "snapshot" not in g:
-        admin = service().admin
-        g.snapshot = Snapshot(admin.now(), admin.queue_stats(), admin.workers())
-    taken: Snapshot = g.snapshot
+    if _SNAPSHOT_KEY not in request.environ:
+        request.environ[_SNAPSHOT_KEY] = Snapshot(
+            admin().now(), admin().queue_stats(), admin().workers()
+        )
+    taken: Snapshot = request.environ[_SNAPSHOT_KEY]
     return taken
+
+
+def cookie_path() -> str:
+    return mounted().root or "/"
 
 
 def bare_page(template: str, status: int = 200, **values: Any) -> Response:
@@ -68,18 +79,17 @@ def bare_page(template: str, status: int = 200, **values: Any) -> Response:
     # A refresh in another tab must not use up the notice.
     is_refresh = "X-Refresh" in request.headers
     notice = "" if is_refresh else unquote(request.cookies.get(_NOTICE_COOKIE, ""))
-    settings = service().settings
-    html = render_template(
-        template,
+    html = _templates.get_template(template).render(
+        root=mounted().root,
         notice=notice,
         here=_here(),
-        can_act=not settings.read_only,
-        has_login=settings.api_token is not None,
+        can_act=not mounted().wq.settings.read_only,
+        has_login=mounted().has_login,
         **values,
     )
     response = make_response(html, status)
     if notice:
-        response.delete_cookie(_NOTICE_COOKIE)
+        response.delete_cookie(_NOTICE_COOKIE, cookie_path())
     return response
 
 
@@ -90,7 +100,7 @@ def page(template: str, status: int = 200, **values: Any) -> Response:
 def page_despite_outage(template: str, status: int = 200, **values: Any) -> Response:
     try:
         return page(template, status, **values)
-    except RedisUnavailable as outage:
+    except (RedisUnavailable, ScriptError) as outage:
         return bare_page(template, 503, outage=outage, **values)
 
 
@@ -98,7 +108,14 @@ def go_to(url: str, notice: str = "") -> Response:
     response = make_response(redirect(url, 303))
     if notice:
         text = quote(shorten(notice, _MAX_NOTICE))
-        response.set_cookie(_NOTICE_COOKIE, text, _NOTICE_SECONDS, httponly=True, samesite="Strict")
+        response.set_cookie(
+            _NOTICE_COOKIE,
+            text,
+            _NOTICE_SECONDS,
+            path=cookie_path(),
+            httponly=True,
+            samesite="Strict",
+        )
     return response
 
 
@@ -108,11 +125,11 @@ def way_back() -> str:
         back = request.values.get("back", "")
     except RequestEntityTooLarge:
         back = ""
-    return request.script_root + (back if _OWN_PAGE.fullmatch(back) else "/")
+    return mounted().root + (back if _OWN_PAGE.fullmatch(back) else "/")
 
 
 def _here() -> str:
     if request.method == "POST":
-        return way_back().removeprefix(request.script_root)
+        return way_back().removeprefix(mounted().root)
     query = urlencode(list(request.args.items(multi=True)))
-    return f"{quote(request.path)}?{query}".removesuffix("?")
+    return f"{quote(request.path.removeprefix(mounted().prefix))}?{query}".removesuffix("?")

@@ -2,14 +2,15 @@
 
 from typing import Annotated, Literal
 
-from flask import Blueprint, Response, request, url_for
+from flask import Blueprint, Response, request
 from pydantic import BeforeValidator, Field
 
 from workqueue.model.validation import InputModel
+from workqueue.web.current import admin, url_for
 from workqueue.web.dashboard.charts import SPANS, make_charts
 from workqueue.web.dashboard.enqueue import known_types
 from workqueue.web.dashboard.forms import read_fields
-from workqueue.web.dashboard.frame import go_to, page, service, snapshot
+from workqueue.web.dashboard.frame import go_to, page, snapshot
 
 pages = Blueprint("overview", __name__)
 
@@ -28,13 +29,13 @@ class FailuresQuery(InputModel):
 @pages.get("/")
 def home() -> Response:
     span = read_fields(OverviewQuery, request.args).span
-    admin, fleet = service().admin, snapshot()
+    fleet = snapshot()
     has_history = any(queue.total_done or queue.total_failed for queue in fleet.queues)
     return page(
         "overview.html",
         span=span,
-        charts=make_charts(admin.activity(SPANS[span].minutes), SPANS[span]),
-        failures=admin.failure_groups(_GROUPS_ON_OVERVIEW),
+        charts=make_charts(admin().activity(SPANS[span].minutes), SPANS[span]),
+        failures=admin().failure_groups(_GROUPS_ON_OVERVIEW),
         is_unused=not (has_history or fleet.count(None)),
         types=known_types(),
     )
@@ -42,7 +43,7 @@ def home() -> Response:
 
 @pages.get("/ui/", strict_slashes=False)
 def to_home() -> Response:
-    return go_to(url_for(".home"))
+    return go_to(url_for("ui.overview.home"))
 
 
 @pages.get("/ui/failures")
@@ -50,6 +51,6 @@ def failures() -> Response:
     limit = read_fields(FailuresQuery, request.args).limit
     return page(
         "failures.html",
-        failures=service().admin.failure_groups(limit),
+        failures=admin().failure_groups(limit),
         higher_limit=min(limit * 2, _MAX_GROUPS) if limit < _MAX_GROUPS else None,
     )

@@ -10,8 +10,9 @@ from workqueue.admin import STATES_FOR, Action, TaskFilter
 from workqueue.errors import InvalidInput, TaskNotFound
 from workqueue.model.task import STATES, State
 from workqueue.model.views import TaskInfo
+from workqueue.web.current import admin
 from workqueue.web.dashboard.forms import as_query, read_fields
-from workqueue.web.dashboard.frame import page, service, snapshot
+from workqueue.web.dashboard.frame import page, snapshot
 from workqueue.web.replies import json_reply
 
 pages = Blueprint("tasks", __name__)
@@ -21,7 +22,7 @@ _MAX_PAGES_BACK = 10
 _NAMED_PARENT = re.compile(r"task ([^ ,]+)")
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     """Where a page starts, and how many tasks the pages before it looked at."""
 
     scanned: int = 0
@@ -36,9 +37,9 @@ def listing() -> Response:
     wanted = read_fields(TaskFilter, request.args)
     # Cursors lead forward only, so the address keeps those of the last few pages.
     trail = request.args.getlist("page")
-    place = _read_place(trail[-1]) if trail else Place()
-    found = service().admin.tasks(**as_query(wanted), cursor=place.cursor)
-    scanned = place.scanned + found.scanned
+    position = _read_position(trail[-1]) if trail else Position()
+    found = admin().tasks(**as_query(wanted), cursor=position.cursor)
+    scanned = position.scanned + found.scanned
     state = "failed" if wanted.group else wanted.state
     return page(
         "tasks.html",
@@ -51,13 +52,13 @@ def listing() -> Response:
         scanned=scanned,
         searchable=_searchable(wanted),
         trail=trail,
-        next_trail=found.next and [*trail[-_MAX_PAGES_BACK:], str(Place(scanned, found.next))],
+        next_trail=found.next and [*trail[-_MAX_PAGES_BACK:], str(Position(scanned, found.next))],
     )
 
 
 @pages.get("/ui/tasks/<task_id>")
 def one(task_id: str) -> Response:
-    task = service().admin.get(task_id)
+    task = admin().get(task_id)
     named_parent = _NAMED_PARENT.match(task.waiting_for or "")
     return page(
         "task.html",
@@ -69,14 +70,14 @@ def one(task_id: str) -> Response:
 
 @pages.get("/ui/tasks/<task_id>/json")
 def whole(task_id: str) -> Response:
-    return json_reply(service().admin.get(task_id))
+    return json_reply(admin().get(task_id))
 
 
-def _read_place(text: str) -> Place:
+def _read_position(text: str) -> Position:
     match = _PAGE.fullmatch(text)
     if not match:
         raise InvalidInput("page must come from a link on an earlier page")
-    return Place(int(match[1]), match[2])
+    return Position(int(match[1]), match[2])
 
 
 def _actions_for(state: State | None) -> list[Action]:
@@ -85,7 +86,7 @@ def _actions_for(state: State | None) -> list[Action]:
 
 def _task_named(text: str | None) -> TaskInfo | None:
     with suppress(TaskNotFound):
-        return service().admin.get(text) if text else None
+        return admin().get(text) if text else None
     return None
 
 

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -14,6 +15,9 @@ from workqueue.client.context import Attempt, Claim
 from workqueue.store import decode_entry
 from workqueue.worker.parent_death import die_with_parent
 from workqueue.worker.runtime import Runtime
+
+# It loads the application, and calls the given function with it.
+AppLoader = Callable[[Callable[[WorkQueue], None]], None]
 
 
 class _Parent:
@@ -36,7 +40,7 @@ class _Parent:
             self._pipe.send(message)
 
 
-def serve_parent(load_app: Callable[[], WorkQueue], pipe: Connection, stopping: Any) -> None:
+def serve_parent(load_app: AppLoader, pipe: Connection, stopping: Any) -> None:
     die_with_parent()
     if hasattr(os, "setsid"):
         # A group of its own, so that what a handler starts can be killed along with it.
@@ -44,8 +48,11 @@ def serve_parent(load_app: Callable[[], WorkQueue], pipe: Connection, stopping: 
     # systemd signals every process of a service, but it is the worker that decides when to stop.
     for stop_signal in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop_signal, lambda *_: None)
-    app = load_app()
-    runtime, parent = Runtime(app), _Parent(pipe, stopping)
+    load_app(partial(_serve, pipe, _Parent(pipe, stopping)))
+
+
+def _serve(pipe: Connection, parent: _Parent, app: WorkQueue) -> None:
+    runtime = Runtime(app)
     runtime.start()
     with suppress(EOFError, OSError):
         parent.send(None)

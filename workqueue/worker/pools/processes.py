@@ -5,24 +5,20 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import msgspec
 
-from workqueue.client.app import WorkQueue
 from workqueue.client.context import Attempt, Failure
 from workqueue.worker.failures import log_failure
 from workqueue.worker.pools.base import Post
-from workqueue.worker.pools.child import serve_parent
+from workqueue.worker.pools.child import AppLoader, serve_parent
 from workqueue.worker.pools.threads import ThreadPool
 from workqueue.worker.runtime import Runtime
 
 logger = logging.getLogger("workqueue")
-
-AppLoader = Callable[[], WorkQueue]
 
 _RESTART_PAUSE = 1.0
 _STOP_HOOK_SECONDS = 5.0

@@ -1,18 +1,23 @@
 """The OpenAPI document, made from the routes and the models that validate."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
 from http import HTTPStatus
 
+from flask import Response, current_app
 from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
 from workqueue import __version__
 from workqueue.client.app import WorkQueue
 from workqueue.model.fields import NAME_SCHEMA, TYPE_SCHEMA
-from workqueue.web.input_schemas import AcceptedInput, Schema, query_schemas
+from workqueue.model.task import TaskSpec
+from workqueue.model.views import View
+from workqueue.web.api.input_schemas import AcceptedInput, Schema, query_schemas
+from workqueue.web.current import Mount
 from workqueue.web.replies import Error
-from workqueue.web.routing import Route, Routes, ViewFunction
 
 _PATH_VALUE = re.compile(r"<(?:\w+:)?(\w+)>")
 _SCHEMAS = "#/components/schemas/"
@@ -25,27 +30,84 @@ _IDEMPOTENCY_KEY = {
 }
 
 
-def openapi_document(app: WorkQueue, route_sets: Iterable[Routes]) -> Schema:
-    views = [view for routes in route_sets for view in routes.views]
+ViewFunction = Callable[..., Response]
+
+
+@dataclass
+class Operation:
+    """Used as a decorator, it describes a view, whose name and docstring complete it."""
+
+    replies: Mapping[int, type[BaseModel] | None]
+    errors: tuple[int, ...] = ()
+    body: type[BaseModel] | None = None
+    query: type[BaseModel] | None = None
+    is_public: bool = False
+    without_redis: int = 503
+    name: str = ""
+    summary: str | None = None
+
+    def __call__(self, view: ViewFunction) -> ViewFunction:
+        self.name, self.summary, _OPERATIONS[view] = view.__name__, view.__doc__, self
+        return view
+
+
+class TaskId(View):
+    id: str
+
+
+_OPERATIONS: dict[object, Operation] = {}
+# The view itself is in producer.py.
+_ENQUEUE = Operation(
+    {200: TaskId},
+    (400, 409, 413),
+    TaskSpec,
+    without_redis=500,
+    name="enqueue",
+    summary="Enqueue a task and get its id.",
+)
+
+
+def _routes(mount: Mount) -> Iterator[tuple[str, str, Operation]]:
+    """Each one's method, its path under the prefix, and its description."""
+    for rule in current_app.url_map.iter_rules():
+        path, view = (
+            rule.rule.removeprefix(mount.prefix),
+            current_app.view_functions.get(rule.endpoint),
+        )
+        if rule.rule == f"{mount.prefix}/enqueue":
+            yield "post", path, _ENQUEUE
+        elif rule.endpoint.startswith(f"{mount.name}.") and view in _OPERATIONS:
+            yield (
+                min((rule.methods or set()) - {"HEAD", "OPTIONS"}).lower(),
+                path,
+                _OPERATIONS[view],
+            )
+
+
+@lru_cache(maxsize=8)
+def openapi_document(mount: Mount) -> Schema:
+    routes = list(_routes(mount))
     models: list[tuple[type[BaseModel], JsonSchemaMode]] = [(Error, "serialization")]
-    for route, _ in views:
+    for _, _, route in routes:
         models += [(model, "serialization") for model in route.replies.values() if model]
         models += [(route.body, "validation")] if route.body else []
     _, definitions = models_json_schema(
         models, ref_template=_SCHEMAS + "{model}", schema_generator=AcceptedInput
     )
     schemas = definitions["$defs"]
-    _add_payload_schemas(app, schemas)
+    _add_payload_schemas(mount.wq, schemas)
 
     paths: dict[str, Schema] = {}
-    for route, view in views:
-        path = paths.setdefault(_PATH_VALUE.sub(r"{\1}", route.path), {})
-        path[route.method.lower()] = _operation(route, view)
+    for method, path, route in routes:
+        paths.setdefault(_PATH_VALUE.sub(r"{\1}", path), {})[method] = _operation(
+            method, path, route
+        )
     return {
         "openapi": "3.1.0",
         "info": {"title": "WorkQueue", "version": __version__},
+        "servers": [{"url": mount.root or "/"}],
         "paths": paths,
-        "security": [{"token": []}] if app.settings.api_token else [],
+        "security": [{"token": []}] if mount.token else [],
         "components": {
             "schemas": schemas,
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
@@ -59,23 +121,23 @@ def _content(model: type[BaseModel] | None) -> Schema:
     return {"content": {"application/json": {"schema": {"$ref": _SCHEMAS + model.__name__}}}}
 
 
-def _operation(route: Route, view: ViewFunction) -> Schema:
+def _operation(method: str, path: str, route: Operation) -> Schema:
     errors = (*route.errors, route.without_redis, *(() if route.is_public else (401, 403)))
     replies = {**route.replies, **dict.fromkeys(errors, Error)}
     parameters = [
         {"name": name, "in": "path", "required": True, "schema": _PATH_SCHEMAS[name]}
-        for name in _PATH_VALUE.findall(route.path)
+        for name in _PATH_VALUE.findall(path)
     ]
     query = query_schemas(route.query) if route.query else {}
     parameters += [
         {"name": name, "in": "query", "allowEmptyValue": True, "schema": schema}
         for name, schema in query.items()
     ]
-    if route.method == "POST" and route.body:
+    if method == "post" and route.body:
         parameters.append(_IDEMPOTENCY_KEY)
     operation: Schema = {
-        "operationId": view.__name__,
-        "summary": view.__doc__,
+        "operationId": route.name,
+        "summary": route.summary,
         "parameters": parameters,
         "responses": {
             str(status): {"description": HTTPStatus(status).phrase, **_content(model)}

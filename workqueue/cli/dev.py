@@ -1,0 +1,54 @@
+"""`workqueue dev`, `redis` and `init`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from workqueue.cli.base import (
+    Command,
+    config_option,
+    target_argument,
+)
+from workqueue.errors import SetupError
+
+if TYPE_CHECKING:
+    pass
+
+
+@click.command(cls=Command)
+@target_argument
+@config_option
+def dev(target: str | None, config: Path | None) -> None:
+    """Run the producer, a worker and, if need be, a local Redis, all in one terminal."""
+    from workqueue.runner.dev import develop
+
+    develop(target, config)
+
+
+@click.command(cls=Command)
+@config_option
+def redis(config: Path | None) -> None:
+    """Run a local Redis at REDIS_URL, with its data in .workqueue/."""
+    from workqueue.runner.dev import serve_redis
+
+    serve_redis(config)
+
+
+@click.command(cls=Command)
+def init() -> None:
+    """Write producer.py, worker.py and .env.example here. It overwrites nothing."""
+    from workqueue.runner.starter import starter_file
+
+    for name in ("producer.py", "worker.py", ".env.example"):
+        try:
+            with open(name, "xb") as file:
+                file.write(starter_file(name).read_bytes())
+        except FileExistsError:
+            click.echo(f"Kept your {name}")
+        except OSError as error:
+            raise SetupError(f"cannot write {name}: {error.strerror}") from None
+        else:
+            click.echo(f"Wrote {name}")

@@ -1,0 +1,127 @@
+"""Queues, workers, schedules and limits."""
+
+from flask import Blueprint, Response
+
+from workqueue.client.submit import TaskRequest, prepare
+from workqueue.errors import InvalidInput
+from workqueue.model.limit import LimitSpec
+from workqueue.model.schedule import ScheduleSpec
+from workqueue.model.views import LimitInfo, QueueStats, ScheduleInfo, View, WorkerInfo
+from workqueue.web.api.openapi import Operation
+from workqueue.web.current import admin, mounted
+from workqueue.web.reading import read_body
+from workqueue.web.replies import json_reply
+
+routes = Blueprint("fleet", __name__)
+
+_SCHEDULE = "/api/v1/schedules/<name>"
+_LIMIT = "/api/v1/limits/<workqueue_text:type>"
+
+
+class Queues(View):
+    queues: list[QueueStats]
+
+
+class Workers(View):
+    workers: list[WorkerInfo]
+
+
+class Schedules(View):
+    schedules: list[ScheduleInfo]
+
+
+class Limits(View):
+    limits: list[LimitInfo]
+
+
+@routes.get("/api/v1/queues/stats")
+@Operation({200: Queues})
+def queue_stats() -> Response:
+    """Counts for each queue."""
+    return json_reply(Queues(queues=admin().queue_stats()))
+
+
+@routes.post("/api/v1/queues/<name>/pause")
+@Operation({200: QueueStats}, (400, 404))
+def pause_queue(name: str) -> Response:
+    """Stop every worker from taking this queue's tasks."""
+    return json_reply(admin().pause(name))
+
+
+@routes.post("/api/v1/queues/<name>/resume")
+@Operation({200: QueueStats}, (400, 404))
+def resume_queue(name: str) -> Response:
+    """Let workers take this queue's tasks again."""
+    return json_reply(admin().resume(name))
+
+
+@routes.get("/api/v1/workers")
+@Operation({200: Workers})
+def list_workers() -> Response:
+    """The live workers."""
+    return json_reply(Workers(workers=admin().workers()))
+
+
+@routes.get("/api/v1/schedules")
+@Operation({200: Schedules})
+def list_schedules() -> Response:
+    """All schedules."""
+    return json_reply(Schedules(schedules=admin().schedules.all()))
+
+
+@routes.get(_SCHEDULE)
+@Operation({200: ScheduleInfo}, (404,))
+def get_schedule(name: str) -> Response:
+    """One schedule, with its next and last run."""
+    return json_reply(admin().schedules.get(name))
+
+
+@routes.put(_SCHEDULE)
+@Operation({200: ScheduleInfo}, (400, 404, 409, 413), body=ScheduleSpec)
+def put_schedule(name: str) -> Response:
+    """Set or replace a schedule."""
+    spec = ScheduleSpec.parse(read_body())
+    spec.task.queue = prepare(mounted().wq.registry, TaskRequest.of(spec.task)).queue
+    return json_reply(admin().schedules.put(name, spec))
+
+
+@routes.delete(_SCHEDULE)
+@Operation({204: None}, (404, 409))
+def delete_schedule(name: str) -> Response:
+    """Remove a schedule that was set here."""
+    admin().schedules.delete(name)
+    return Response(status=204)
+
+
+@routes.get("/api/v1/limits")
+@Operation({200: Limits})
+def list_limits() -> Response:
+    """All limits."""
+    return json_reply(Limits(limits=admin().limits.all()))
+
+
+@routes.get(_LIMIT)
+@Operation({200: LimitInfo}, (404,))
+def get_limit(type: str) -> Response:
+    """The limit on a type, or a shared limit by its name."""
+    return json_reply(admin().limits.get(type))
+
+
+@routes.put(_LIMIT)
+@Operation({200: LimitInfo}, (400, 404, 413), body=LimitSpec)
+def put_limit(type: str) -> Response:
+    """Set a limit, or override the one in the code."""
+    spec = LimitSpec.parse(read_body())
+    for task_type, handler in mounted().wq.registry.handlers.items():
+        is_limited = type in (task_type, handler.limit_name)
+        if is_limited and spec.key and handler.arguments and not handler.arguments.has(spec.key):
+            raise InvalidInput(f"key {spec.key!r} is not one of the arguments of {task_type}")
+    return json_reply(admin().limits.put(type, spec))
+
+
+@routes.delete(_LIMIT)
+@Operation({204: None}, (404, 409))
+def delete_limit(type: str) -> Response:
+    """Remove a limit that was set here."""
+    admin().limits.delete(type)
+    return Response(status=204)
