@@ -66,8 +66,8 @@ sample-logs: .venv/run-ready  ## sample-logs.txt, from a real run
 	$(BIN)/python -m tools.sample_logs
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
-		echo "WorkQueue needs Python 3.11 or newer: install it, or name one, as in make PYTHON=python3.12" >&2; \
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15))' 2>/dev/null || { \
+		echo "WorkQueue needs Python 3.15 or newer: install it, or name one, as in make PYTHON=python3.15" >&2; \
 		exit 1; }
 	@$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
 

@@ -46,5 +46,5 @@ class Scenario:
         return {_VARIABLE: json.dumps(asdict(self))}
 
     @classmethod
-    def from_environment(cls) -> "Scenario":
+    def from_environment(cls) -> Scenario:
         return cls(**json.loads(os.environ[_VARIABLE]))

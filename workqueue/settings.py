@@ -168,7 +168,7 @@ def load_settings(
 def read_env_file() -> Mapping[str, str | None]:
     try:
         text = ENV_FILE.read_text(encoding="utf-8-sig")
-    except (FileNotFoundError, IsADirectoryError):  # a virtual environment is often called .env
+    except FileNotFoundError, IsADirectoryError:  # a virtual environment is often called .env
         return {}
     except OSError as error:
         raise SetupError(f"cannot read {ENV_FILE}: {error.strerror}") from None

@@ -13,13 +13,15 @@ from contextlib import ExitStack
 from copy import copy
 from dataclasses import replace
 from time import monotonic
-from typing import TYPE_CHECKING
 
 import pytest
 
-if TYPE_CHECKING:
-    from workqueue.client.app import WorkQueue
-    from workqueue.model.views import TaskInfo
+lazy from workqueue.client.app import WorkQueue
+lazy from workqueue.model.validation import MAX_SECONDS
+lazy from workqueue.model.views import TaskInfo
+lazy from workqueue.store import fake_connector
+lazy from workqueue.worker.fetch_requests import queue_weights
+lazy from workqueue.worker.loop import Worker
 
 
 class FakeQueue:
@@ -28,12 +30,10 @@ class FakeQueue:
     It is the first one's handlers that drain() runs.
     """
 
-    def __init__(self, app: "WorkQueue", *others: "WorkQueue") -> None:
+    def __init__(self, app: WorkQueue, *others: WorkQueue) -> None:
         self._app, self._apps = app, (app, *others)
 
-    def __enter__(self) -> "FakeQueue":
-        from workqueue.store import fake_connector
-
+    def __enter__(self) -> FakeQueue:
         connect = fake_connector()
         for app in self._apps:
             app.connect_with(connect)
@@ -44,11 +44,11 @@ class FakeQueue:
         for app in self._apps:
             app.connect_with(None)
 
-    def enqueued(self, task_type: str | None = None) -> list["TaskInfo"]:
+    def enqueued(self, task_type: str | None = None) -> list[TaskInfo]:
         """The tasks that have not ended, oldest first."""
         return [task for task in self.tasks(task_type) if task.ended_at is None]
 
-    def tasks(self, task_type: str | None = None, *, state: str | None = None) -> list["TaskInfo"]:
+    def tasks(self, task_type: str | None = None, *, state: str | None = None) -> list[TaskInfo]:
         """All tasks, ended or not, oldest first."""
         found: list[TaskInfo] = []
         cursor = None
@@ -70,16 +70,11 @@ class FakeQueue:
                 raise TimeoutError(f"not drained after {timeout} s; left: {', '.join(left)}")
 
     def _queues(self) -> dict[str, int]:
-        from workqueue.worker.fetch_requests import queue_weights
-
         in_use = self._app.admin.queue_stats(with_ages=False)
         return {queue.name: 1 for queue in in_use} | queue_weights(self._app)
 
     def _work(self, queues: dict[str, int], timeout: float) -> bool:
         """False if the time ran out."""
-        from workqueue.model.validation import MAX_SECONDS
-        from workqueue.worker.loop import Worker
-
         # The same handlers and the same Redis, but no logs.txt and no schedules firing.
         app = copy(self._app)
         app.registry = replace(app.registry, schedules={})

@@ -75,11 +75,11 @@ def test_the_function_given_to_run_worker_runs(project, wq, command, flags):
     assert worker.output.count("imported") == (3 if flags else 2)  # once in each process
 
 
-@pytest.mark.parametrize("way", ["script", "command", "spawned"])
+@pytest.mark.parametrize("way", ["script", "command", "forked"])
 def test_the_function_given_to_run_producer_runs(project, way):
-    spawn = "import multiprocessing; multiprocessing.set_start_method('spawn', force=True)"
+    fork = "import multiprocessing; multiprocessing.set_start_method('fork', force=True)"
     project.write("producer.py", PRODUCER)
-    project.write("rules.py", RULES + f"    {spawn}" * (way == "spawned"))
+    project.write("rules.py", RULES + f"    {fork}" * (way == "forked"))
     http = project.producer(*["-v"] * (way == "command")).http
 
     for path in ("/enqueue", "/api/v1/tasks"):

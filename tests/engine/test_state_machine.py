@@ -36,7 +36,7 @@ class Model:
     queue: str
     first_retries: int
     unique: str | None
-    parents: list["Model"]
+    parents: list[Model]
     is_delayed: bool
     retries: int = 0
     state: str = "new"
@@ -44,7 +44,7 @@ class Model:
     cancel_asked: bool = False
     crashes: int = 0
     claim: tuple[str, str] | None = None
-    children: list["Model"] = field(default_factory=list)
+    children: list[Model] = field(default_factory=list)
 
     def start_over(self):
         self.retries, self.crashes, self.state = self.first_retries, 0, "blocked"

@@ -1,18 +1,14 @@
-"""The `workqueue` command, and the entry points of producer.py and worker.py.
-
-Commands import what they need when they run, so that --help answers at once.
-"""
+"""The `workqueue` command, and the entry points of producer.py and worker.py."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+lazy from flask import Flask
 
 from workqueue import __version__
 from workqueue.cli import actions, dev, enqueue, fleet, producer, stats, tasks, worker
-
-if TYPE_CHECKING:
-    from flask import Flask
+lazy from workqueue.runner.scripts import Script, hand_over
 
 ScriptFunction = Callable[[str, dict[str, Any]], object]
 
@@ -25,14 +21,14 @@ def main() -> None:
 
 for _module in (actions, dev, enqueue, fleet, producer, stats, tasks, worker):
     for _command in vars(_module).values():
-        if isinstance(_command, click.Command):
+        if issubclass(type(_command), click.Command):
             main.add_command(_command)
 
 
 def run_worker(
     process_task: ScriptFunction,
     *,
-    app: "Flask | None" = None,
+    app: Flask | None = None,
     threads: int | None = None,
     log_file: str | None = None,
 ) -> None:
@@ -40,16 +36,14 @@ def run_worker(
     _run(worker.worker, process_task, app, concurrency=threads, log_file=log_file)
 
 
-def run_producer(check_task: ScriptFunction, *, app: "Flask | None" = None) -> None:
+def run_producer(check_task: ScriptFunction, *, app: Flask | None = None) -> None:
     """Serve `app`, with this check on each task and the flags of `workqueue producer`."""
     _run(producer.producer, check_task, app)
 
 
 def _run(
-    command: click.Command, function: ScriptFunction, app: "Flask | None", **defaults: Any
+    command: click.Command, function: ScriptFunction, app: Flask | None, **defaults: Any
 ) -> None:
-    from workqueue.runner.scripts import Script, hand_over
-
     script = Script(function, app, defaults)
     hand_over(script)
     command.main(obj=script)

@@ -1,10 +1,8 @@
 """`workqueue cancel`, `retry`, `delete`, `pause` and `resume`."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -18,11 +16,10 @@ from workqueue.errors import (
     WorkQueueError,
 )
 from workqueue.model.amounts import counted
-
-if TYPE_CHECKING:
-    from workqueue.admin import Action, Admin
-    from workqueue.client.app import WorkQueue
-    from workqueue.model.views import QueueStats
+lazy from workqueue.admin import STATES_FOR, Action, Admin, TaskFilter
+lazy from workqueue.client.app import WorkQueue
+lazy from workqueue.model.task import TaskOptions
+lazy from workqueue.model.views import QueueStats
 
 _DONE: dict[Action, str] = {"cancel": "Canceled", "retry": "Retried", "delete": "Deleted"}
 _MAX_COUNTED = 10_000
@@ -110,8 +107,6 @@ def _act_on_ids(admin: Admin, action: Action, ids: Sequence[str], as_json: bool)
 def _act_on_matching(
     admin: Admin, action: Action, fields: dict[str, str], *, ask: bool, as_json: bool
 ) -> None:
-    from workqueue.admin import STATES_FOR, TaskFilter
-
     wanted = TaskFilter.parse(fields)
     if wanted.state and wanted.state not in STATES_FOR[action]:
         states = ", ".join(STATES_FOR[action])
@@ -149,8 +144,6 @@ def _confirm(admin: Admin, action: Action, fields: dict[str, str]) -> bool:
 def _switch_queues(
     admin: Admin, switch: Callable[[str], QueueStats], names: Sequence[str], as_json: bool
 ) -> None:
-    from workqueue.model.task import TaskOptions
-
     for name in names:
         TaskOptions.parse({"queue": name})
     in_use = {queue.name for queue in admin.queue_stats(with_ages=False)}

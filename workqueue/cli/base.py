@@ -12,6 +12,7 @@ import click
 
 from workqueue.errors import Conflict, InvalidInput, NotFound, RedisUnavailable, WorkQueueError
 from workqueue.model.text import one_line
+lazy from workqueue.runner.launch import Launch
 
 
 class Exit(IntEnum):
@@ -93,8 +94,6 @@ def operator_command(
 
     @wraps(function)
     def run(target: str | None, config: Path | None, **options: Any) -> None:
-        from workqueue.runner.launch import Launch
-
         launch = Launch(target, config)
         # What producer.py prints as it loads must stay out of what a script reads.
         with redirect_stdout(sys.stderr) if checks_tasks else nullcontext():

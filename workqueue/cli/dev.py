@@ -1,7 +1,5 @@
 """`workqueue dev`, `redis` and `init`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +11,8 @@ from workqueue.cli.base import (
     target_argument,
 )
 from workqueue.errors import SetupError
+lazy from workqueue.runner.dev import develop, serve_redis
+lazy from workqueue.runner.starter import starter_file
 
 if TYPE_CHECKING:
     pass
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 @config_option
 def dev(target: str | None, config: Path | None) -> None:
     """Run the producer, a worker and, if need be, a local Redis, all in one terminal."""
-    from workqueue.runner.dev import develop
-
     develop(target, config)
 
 
@@ -32,16 +30,12 @@ def dev(target: str | None, config: Path | None) -> None:
 @config_option
 def redis(config: Path | None) -> None:
     """Run a local Redis at REDIS_URL, with its data in .workqueue/."""
-    from workqueue.runner.dev import serve_redis
-
     serve_redis(config)
 
 
 @click.command(cls=Command)
 def init() -> None:
     """Write producer.py, worker.py and .env.example here. It overwrites nothing."""
-    from workqueue.runner.starter import starter_file
-
     for name in ("producer.py", "worker.py", ".env.example"):
         try:
             with open(name, "xb") as file:

@@ -4,14 +4,15 @@ import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+lazy from rich.cells import cell_len, set_cell_size
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
 from workqueue.model.text import one_line, shorten
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
+lazy from workqueue.model.jsontext import show_json
 
 _GAP = "  "
 _MAX_CELL = 200
@@ -20,8 +21,6 @@ _NARROWEST_LAST_COLUMN = 30
 
 def json_line(value: Any, *, for_script: bool = False) -> str:
     """A script gets ASCII, which is the same JSON in every locale."""
-    from workqueue.model.jsontext import show_json
-
     return show_json(value, ensure_ascii=for_script)
 
 
@@ -39,7 +38,6 @@ def cell(value: object) -> str:
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
     """Only the last column gives way to a narrow terminal, so an id can always be copied."""
-    from rich.cells import cell_len, set_cell_size
 
     def fit(text: str, width: int) -> str:
         is_cut = cell_len(text) > width
@@ -50,7 +48,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str
     if sys.stdout.isatty():
         room = shutil.get_terminal_size().columns - sum(w + len(_GAP) for w in widths[:-1])
         widths[-1] = min(widths[-1], max(room, _NARROWEST_LAST_COLUMN))
-    heading, *lines = (_GAP.join(map(fit, row, widths)).rstrip() for row in cells)
+    heading, *lines = (_GAP.join(map(fit, row, widths, strict=False)).rstrip() for row in cells)
     return [click.style(heading, bold=True), *lines]
 
 
@@ -59,11 +57,8 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], if_em
     click.echo("\n".join(lines) if len(lines) > 1 else if_empty)
 
 
-def progress_bar() -> "Progress":
+def progress_bar() -> Progress:
     """On stderr, and only if that is a terminal."""
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress
-
     return Progress(
         "{task.description}",
         BarColumn(),

@@ -1,12 +1,10 @@
 """`workqueue enqueue`: the same checks as the producer's, and then the same task."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 import click
 
@@ -14,20 +12,21 @@ from workqueue.cli.base import Exit, OperatorCommand, note, operator_command
 from workqueue.cli.display import json_line, print_json, progress_bar
 from workqueue.model.amounts import counted
 from workqueue.model.text import inert_lines
-
-if TYPE_CHECKING:
-    from workqueue.admin import Admin
-    from workqueue.client.app import WorkQueue
-    from workqueue.model.views import TaskInfo
-    from workqueue.store import Enqueued
+lazy from workqueue.admin import Admin
+lazy from workqueue.client.app import WorkQueue
+lazy from workqueue.client.submit import TaskRequest, submit
+lazy from workqueue.client.task_file import submit_file
+lazy from workqueue.model.jsontext import read_json
+lazy from workqueue.model.options import OPTIONS
+lazy from workqueue.model.task import TaskOptions
+lazy from workqueue.model.views import TaskInfo
+lazy from workqueue.store import Enqueued
 
 
 class _WithTaskOptions(OperatorCommand):
     """Adds a flag for each option only when it is used, since declaring them takes pydantic."""
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
-        from workqueue.model.options import OPTIONS
-
         known = {parameter.name for parameter in self.params}
         self.params += [
             click.Option(
@@ -65,10 +64,6 @@ def enqueue(
     **flags: Any,
 ) -> None:
     """Queue a task with JSON as its payload, or a file of tasks."""
-    from workqueue.client.submit import TaskRequest, submit
-    from workqueue.client.task_file import submit_file
-    from workqueue.model.jsontext import read_json
-
     if file is None and task_type is None:
         raise click.UsageError("give a TYPE, or --file")
     if file and (payload, flags["id"], flags["unique"]) != (None, None, None):
@@ -94,9 +89,6 @@ def enqueue(
 
 
 def _read_options(flags: dict[str, Any]) -> dict[str, Any]:
-    from workqueue.model.options import OPTIONS
-    from workqueue.model.task import TaskOptions
-
     options = {
         name: OPTIONS[name].from_text(
             text if isinstance(text, str) else " ".join(text), f"--{name}"

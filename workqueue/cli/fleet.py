@@ -1,16 +1,11 @@
 """`workqueue workers`, `schedules` and `limits`."""
 
-from __future__ import annotations
-
 from collections import Counter
-from typing import TYPE_CHECKING
 
 from workqueue.cli.base import operator_command
 from workqueue.cli.display import print_json, print_table
-
-if TYPE_CHECKING:
-    from workqueue.client.app import WorkQueue
-    from workqueue.model.views import ScheduleInfo, WorkerInfo
+lazy from workqueue.client.app import WorkQueue
+lazy from workqueue.model.views import ScheduleInfo, WorkerInfo
 
 _MAX_RUNNING_NAMED = 3
 

@@ -1,9 +1,7 @@
 """`workqueue producer`, whose flags `python producer.py` takes too."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -14,9 +12,9 @@ from workqueue.cli.base import (
     target_argument,
     verbose_option,
 )
-
-if TYPE_CHECKING:
-    from workqueue.runner.scripts import Script
+lazy from workqueue.runner.launch import Launch
+lazy from workqueue.runner.producer import produce
+lazy from workqueue.runner.scripts import Script
 
 
 @click.command(cls=Command)
@@ -29,8 +27,5 @@ if TYPE_CHECKING:
 @click.pass_obj
 def producer(script: Script | None, /, host: str | None, port: str | None, **options: Any) -> None:
     """Serve the HTTP API and the dashboard. With TARGET it checks payloads against handlers."""
-    from workqueue.runner.launch import Launch
-    from workqueue.runner.producer import produce
-
     launch = Launch(script=script, settings={"host": host, "port_producer": port}, **options)
     launch.run("producer", partial(produce, launch))

@@ -1,11 +1,8 @@
 """`workqueue stats`."""
 
-from __future__ import annotations
-
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 import click
 
@@ -16,10 +13,8 @@ from workqueue.errors import (
     RedisUnavailable,
 )
 from workqueue.model.amounts import counted, duration
-
-if TYPE_CHECKING:
-    from workqueue.admin import Admin
-    from workqueue.client.app import WorkQueue
+lazy from workqueue.admin import Admin
+lazy from workqueue.client.app import WorkQueue
 
 _REFRESH_SECONDS = 1
 _COLUMNS = ("pending", "active", "scheduled", "blocked", "retry", "completed", "failed", "canceled")

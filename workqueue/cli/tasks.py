@@ -1,10 +1,8 @@
 """`workqueue tasks`, `show` and `failures`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from textwrap import indent
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -12,11 +10,10 @@ from workqueue.cli.base import all_of, note, operator_command
 from workqueue.cli.display import cell, json_line, print_json, print_table
 from workqueue.model.amounts import counted
 from workqueue.model.text import inert_lines
-
-if TYPE_CHECKING:
-    from workqueue.admin import Admin
-    from workqueue.client.app import WorkQueue
-    from workqueue.model.views import AttemptInfo, TaskInfo
+lazy from workqueue.admin import Admin
+lazy from workqueue.client.app import WorkQueue
+lazy from workqueue.model.options import shown_options
+lazy from workqueue.model.views import AttemptInfo, TaskInfo
 
 _MAX_PAGE = 1000
 
@@ -90,8 +87,6 @@ def tasks(app: WorkQueue, every_page: bool, as_json: bool, **query: Any) -> None
 @click.argument("task_id", metavar="ID")
 def show(app: WorkQueue, task_id: str, as_json: bool) -> None:
     """Show one task, with its attempts and their tracebacks."""
-    from workqueue.model.options import shown_options
-
     task = app.admin.get(task_id.strip())
     if as_json:
         print_json(task)

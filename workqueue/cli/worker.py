@@ -1,9 +1,7 @@
 """`workqueue worker`, whose flags `python worker.py` takes too."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -16,10 +14,15 @@ from workqueue.cli.base import (
     verbose_option,
 )
 from workqueue.model.text import one_line
-
-if TYPE_CHECKING:
-    from workqueue.client.app import WorkQueue
-    from workqueue.runner.scripts import Script
+lazy from workqueue.client.app import WorkQueue
+lazy from workqueue.runner.launch import Launch
+lazy from workqueue.runner.ports import refuse_open_door
+lazy from workqueue.runner.scripts import Script
+lazy from workqueue.runner.starter import flask_app
+lazy from workqueue.runner.supervisor import Supervisor
+lazy from workqueue.runner.worker import work
+lazy from workqueue.worker.fetch_requests import queue_weights
+lazy from workqueue.worker.heartbeat import check_eviction
 
 
 @click.command(cls=Command)
@@ -51,10 +54,6 @@ def worker(
     **options: Any,
 ) -> None:
     """Run tasks. TARGET is like myapp.tasks:wq; without it, this folder's worker.py."""
-    from workqueue.runner.launch import Launch
-    from workqueue.runner.supervisor import Supervisor
-    from workqueue.runner.worker import work
-
     launch = Launch(
         script=script, settings={"concurrency": concurrency, "queues": queues}, **options
     )
@@ -67,11 +66,6 @@ def worker(
 
 
 def _check(app: WorkQueue, script: Script | None) -> None:
-    from workqueue.runner.ports import refuse_open_door
-    from workqueue.runner.starter import flask_app
-    from workqueue.worker.fetch_requests import queue_weights
-    from workqueue.worker.heartbeat import check_eviction
-
     if app.settings.port_worker:
         refuse_open_door(flask_app("worker", app, script))
     check_eviction(app)

@@ -2,11 +2,12 @@
 
 import asyncio
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
+from typing import Any, Protocol, Unpack, overload
 
 from workqueue.admin import Admin
 from workqueue.client.arguments import Arguments
@@ -31,12 +32,6 @@ from workqueue.model.task import TaskOptions, TaskSpec
 from workqueue.settings import Settings, load_settings
 from workqueue.store import Connect, Store
 
-P = ParamSpec("P")
-R = TypeVar("R")
-AnyHook = TypeVar("AnyHook", bound=Hook)
-AnyProcessTask = TypeVar("AnyProcessTask", bound=ProcessTask)
-AnyCheckTask = TypeVar("AnyCheckTask", bound=CheckTask)
-
 # Together these ride out an outage of a quarter of an hour.
 DEFAULT_RETRIES = 10
 DEFAULT_BACKOFF = 1.0
@@ -56,11 +51,11 @@ class Registration(HandlerOptions, total=False):
 
 class TaskDecorator(Protocol):
     @overload
-    def __call__(
+    def __call__[**P, R](
         self, function: Callable[P, Coroutine[Any, Any, R]], /
     ) -> TaskFunction[P, R, Coroutine[Any, Any, R]]: ...
     @overload
-    def __call__(self, function: Callable[P, R], /) -> TaskFunction[P, R, R]: ...
+    def __call__[**P, R](self, function: Callable[P, R], /) -> TaskFunction[P, R, R]: ...
 
 
 def _name_of(function: Hook) -> str:
@@ -70,7 +65,9 @@ def _name_of(function: Hook) -> str:
 def _taking(hook: Hook, *parameters: str) -> Hook:
     """Refuse a hook now, rather than when it is first needed."""
     try:
-        inspect.signature(hook, follow_wrapped=False).bind(*parameters)
+        inspect.signature(hook, follow_wrapped=False, annotation_format=Format.STRING).bind(
+            *parameters
+        )
     except TypeError:
         raise SetupError(f"the hook {_name_of(hook)} must take ({', '.join(parameters)})") from None
     except ValueError:
@@ -131,11 +128,11 @@ class WorkQueue:
         return Admin(self.store, self.settings)
 
     @overload
-    def task(
+    def task[**P, R](
         self, function: Callable[P, Coroutine[Any, Any, R]], /
     ) -> TaskFunction[P, R, Coroutine[Any, Any, R]]: ...
     @overload
-    def task(self, function: Callable[P, R], /) -> TaskFunction[P, R, R]: ...
+    def task[**P, R](self, function: Callable[P, R], /) -> TaskFunction[P, R, R]: ...
     @overload
     def task(self, /, **registration: Unpack[Registration]) -> TaskDecorator: ...
     def task(self, function: Hook | None = None, /, **registration: Unpack[Registration]) -> Any:
@@ -177,32 +174,32 @@ class WorkQueue:
 
         return declare
 
-    def fallback(self, process_task: AnyProcessTask) -> AnyProcessTask:
+    def fallback[F: ProcessTask](self, process_task: F) -> F:
         """Register `process_task(task_type, payload)` for every type that has no handler."""
         self.registry.fallback = fallback_handler(process_task)
         return process_task
 
-    def check(self, check_task: AnyCheckTask) -> AnyCheckTask:
+    def check[F: CheckTask](self, check_task: F) -> F:
         """Call `check_task(task_type, payload)` on each enqueue. A ValueError refuses the task."""
         self.registry.check_task = check_task
         return check_task
 
-    def on_start(self, hook: AnyHook) -> AnyHook:
+    def on_start[F: Hook](self, hook: F) -> F:
         """Call `hook()` in each worker and child process before its first task."""
         self.registry.on_start.append(_taking(hook))
         return hook
 
-    def on_stop(self, hook: AnyHook) -> AnyHook:
+    def on_stop[F: Hook](self, hook: F) -> F:
         """Call `hook()` in each worker and child process that stops in good order."""
         self.registry.on_stop.append(_taking(hook))
         return hook
 
-    def on_failure(self, hook: AnyHook) -> AnyHook:
+    def on_failure[F: Hook](self, hook: F) -> F:
         """Call `hook(task, error)` when a task fails for good."""
         self.registry.on_failure.append(_taking(hook, "task", "error"))
         return hook
 
-    def middleware(self, around: AnyHook) -> AnyHook:
+    def middleware[F: Hook](self, around: F) -> F:
         """Wrap every attempt in `around(task)`, a generator that yields once."""
         if not (inspect.isgeneratorfunction(around) or inspect.isasyncgenfunction(around)):
             raise SetupError(
@@ -240,7 +237,7 @@ class WorkQueue:
     def _register(self, function: Hook, registration: Registration) -> TaskFunction[..., Any, Any]:
         if not callable(function):
             raise SetupError(f"task options go by name, as in task(name={function!r})")
-        if not inspect.isroutine(inspect.unwrap(function)):
+        if not (inspect.isroutine(inspect.unwrap(function)) and hasattr(function, "__name__")):
             raise SetupError(f"a task must be a function or a method, not {function!r}")
         name = registration.get("name") or function.__name__
         given: dict[str, Any] = {"retries": DEFAULT_RETRIES, "backoff": DEFAULT_BACKOFF}

@@ -1,15 +1,15 @@
 """A function's arguments and result as JSON, checked and converted by its annotations."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Annotated, Any, NotRequired, get_type_hints
+from typing import Annotated, Any, NotRequired, TypedDict, get_type_hints
 
 from msgspec import Raw
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError, with_config
 from pydantic.fields import FieldInfo
 from pydantic_core import CoreConfig, SchemaSerializer
-from typing_extensions import TypedDict
 
 from workqueue.errors import InvalidInput, SetupError
 from workqueue.model.jsontext import show_json, write_json
@@ -61,7 +61,8 @@ class Arguments:
     def __init__(self, task_type: str, function: Callable[..., Any]) -> None:
         self._task_type = task_type
         self._function = function
-        parameters = list(inspect.signature(function).parameters.values())
+        signature = inspect.signature(function, annotation_format=Format.FORWARDREF)
+        parameters = list(signature.parameters.values())
         for parameter in parameters:
             if parameter.kind in (_KIND.POSITIONAL_ONLY, _KIND.VAR_POSITIONAL):
                 raise SetupError(

@@ -3,34 +3,28 @@
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from functools import update_wrapper
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, Unpack
+from typing import Any, Unpack
 
 from workqueue.client.arguments import Arguments
 from workqueue.client.handle import TaskHandle
 from workqueue.client.submit import BY_INDEX, TaskRequest, submit
 from workqueue.model.options import Options
 from workqueue.model.task import TaskOptions
-
-if TYPE_CHECKING:
-    from workqueue.client.app import WorkQueue
-
-P = ParamSpec("P")
-R = TypeVar("R")
-Returned = TypeVar("Returned")
+lazy from workqueue.client.app import WorkQueue
 
 
-class Enqueuer(Generic[P, R]):
+class Enqueuer[**P, R]:
     """Enqueues one function's tasks, with one set of options."""
 
     def __init__(
-        self, app: "WorkQueue", name: str, arguments: Arguments, options: TaskOptions
+        self, app: WorkQueue, name: str, arguments: Arguments, options: TaskOptions
     ) -> None:
         self.name = name
         self._app = app
         self._arguments = arguments
         self._options = options
 
-    def options(self, **options: Unpack[Options]) -> "Enqueuer[P, R]":
+    def options(self, **options: Unpack[Options]) -> Enqueuer[P, R]:
         given = self._options.model_dump(exclude_none=True) | dict(options)
         return Enqueuer(self._app, self.name, self._arguments, TaskOptions.parse(given))
 
@@ -55,11 +49,11 @@ class Enqueuer(Generic[P, R]):
         return TaskRequest(self.name, named, self._options, None, True)
 
 
-class TaskFunction(Enqueuer[P, R], Generic[P, R, Returned]):
+class TaskFunction[**P, R, Returned](Enqueuer[P, R]):
     """`R` is the task's result; `Returned` is what a direct call gives, a coroutine if async."""
 
     def __init__(
-        self, app: "WorkQueue", name: str, arguments: Arguments, function: Callable[P, Returned]
+        self, app: WorkQueue, name: str, arguments: Arguments, function: Callable[P, Returned]
     ) -> None:
         update_wrapper(self, function, updated=())
         super().__init__(app, name, arguments, TaskOptions())

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from workqueue.admin import Admin
 from workqueue.errors import TaskCanceled, TaskFailed, TaskNotFound
@@ -12,10 +12,8 @@ from workqueue.model.jsontext import load_json
 from workqueue.model.views import TaskInfo
 from workqueue.store import News
 
-R_co = TypeVar("R_co", covariant=True)
 
-
-class TaskHandle(TaskReference, Generic[R_co]):
+class TaskHandle[R](TaskReference):
     __slots__ = ("_admin", "_read_result")
 
     def __init__(
@@ -35,7 +33,7 @@ class TaskHandle(TaskReference, Generic[R_co]):
         """Raises Conflict if the task has ended."""
         return self._admin.cancel(self.id)
 
-    def result(self, timeout: float | None = None) -> R_co:
+    def result(self, timeout: float | None = None) -> R:
         """Wait for the task's result. Raises TaskFailed, or TimeoutError after `timeout` s."""
         future = self._admin.watch(self.id)
         try:
@@ -52,7 +50,7 @@ class TaskHandle(TaskReference, Generic[R_co]):
     async def acancel(self) -> TaskInfo:
         return await asyncio.to_thread(self.cancel)
 
-    async def aresult(self, timeout: float | None = None) -> R_co:  # noqa: ASYNC109
+    async def aresult(self, timeout: float | None = None) -> R:  # noqa: ASYNC109
         future: Future[News] = Future()
         try:
             await asyncio.to_thread(self._admin.watch, self.id, future)
@@ -70,9 +68,9 @@ class TaskHandle(TaskReference, Generic[R_co]):
     def _still_going(self, timeout: float | None) -> TimeoutError:
         return TimeoutError(f"task {self.id} has not ended after {timeout} s")
 
-    def _outcome(self, news: News) -> R_co:
+    def _outcome(self, news: News) -> R:
         if news.word == "completed":
-            result: R_co = self._read_result(news.result)
+            result: R = self._read_result(news.result)
             return result
         if news.word == "deleted":
             raise TaskNotFound(self.id)

@@ -1,7 +1,7 @@
 """Where every task is submitted: from Python, a task function, HTTP, the dashboard or a command."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from workqueue.client.registry import Registry
 from workqueue.client.tracing import current_traceparent
@@ -9,9 +9,7 @@ from workqueue.errors import InvalidInput
 from workqueue.model.jsontext import load_json, write_json
 from workqueue.model.task import TaskOptions, TaskSpec
 from workqueue.store import Enqueued, Label, NewTask, new_task
-
-if TYPE_CHECKING:
-    from workqueue.client.app import WorkQueue
+lazy from workqueue.client.app import WorkQueue
 
 BY_INDEX: Label = "tasks[{}]".format
 
@@ -55,7 +53,7 @@ def prepare(registry: Registry, task: TaskRequest) -> NewTask:
 
 
 def submit(
-    app: "WorkQueue",
+    app: WorkQueue,
     tasks: Iterable[TaskRequest],
     label: Label | None = None,
     *,

@@ -22,7 +22,7 @@ class Histogram:
         values.sort()
         self.add(Histogram([bisect_right(values, bound) for bound in BUCKETS], sum(values)))
 
-    def add(self, other: "Histogram") -> None:
+    def add(self, other: Histogram) -> None:
         self.counts = [
             mine + theirs for mine, theirs in zip(self.counts, other.counts, strict=True)
         ]

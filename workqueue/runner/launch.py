@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from workqueue.client.app import WorkQueue
 from workqueue.errors import LoginRefused, RedisUnavailable, SetupError
@@ -20,8 +20,6 @@ from workqueue.runner.targets import import_object, load_target
 from workqueue.settings import is_setting, near_misses, read_env_file
 
 logger = logging.getLogger("workqueue")
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -40,7 +38,7 @@ class Launch:
         """The application with its settings read, and logging set up. No script is asked."""
         return self._set_up(self._load_target() or WorkQueue())
 
-    def run(self, role: Role, then: Callable[[WorkQueue, Script | None], T]) -> T:
+    def run[T](self, role: Role, then: Callable[[WorkQueue, Script | None], T]) -> T:
         """The same, with what the script gives. `then` also gets the script, if it is its own."""
         go_on = partial(self._go_on, role, self._load_target(), then)
         if self.script and self.script.function:
@@ -56,7 +54,7 @@ class Launch:
             return replace(self, target="worker").run(role, then)
         return go_on(None)
 
-    def for_child(self) -> "Launch":
+    def for_child(self) -> Launch:
         """A function and a Flask app cannot be pickled, so the child asks the script again."""
         return replace(self, script=self.script and replace(self.script, function=None, app=None))
 
@@ -68,7 +66,7 @@ class Launch:
         self.burst = asks_for_burst if self.burst is None else self.burst
         return app
 
-    def _go_on(
+    def _go_on[T](
         self,
         role: Role,
         named: WorkQueue | None,

@@ -79,7 +79,7 @@ def is_listening(host: str, port: int) -> bool:
 
 
 @contextmanager
-def local_server(host: str, port: int, password: str | None) -> Iterator["subprocess.Popen[bytes]"]:
+def local_server(host: str, port: int, password: str | None) -> Iterator[subprocess.Popen[bytes]]:
     """Runs a server on loopback that has each write on disk before it answers."""
     executable = server_executable()
     try:
@@ -110,7 +110,7 @@ def _config(host: str, port: int, password: str | None) -> str:
     return "".join(f"{name} {value}\n" for name, value in directives.items())
 
 
-def _start(executable: Path, config: str) -> "subprocess.Popen[bytes]":
+def _start(executable: Path, config: str) -> subprocess.Popen[bytes]:
     DATA_FOLDER.mkdir(mode=0o700, exist_ok=True)
     (DATA_FOLDER / ".gitignore").write_text("*\n")
     with _LOG_PATH.open("ab") as log:

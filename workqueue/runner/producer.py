@@ -29,13 +29,11 @@ _THREADS_FOR_WORK = 8
 _STOP_SECONDS = 5
 _LOOK_SECONDS = 1.0
 _LOOKS_PER_SAMPLE = 20
-# The Flask app, which a server process that is forked has no need to load again.
-_loaded: list[Flask] = []
 
 
 def _load_in_child(launch: Launch) -> Flask:
     die_with_parent()
-    flask = _loaded[0] if _loaded else launch.run("producer", partial(flask_app, "producer"))
+    flask = launch.run("producer", partial(flask_app, "producer"))
     _release_waiters_on_stop()
     return flask
 
@@ -71,9 +69,8 @@ def _watch_redis(app: WorkQueue) -> None:
 
 def produce(launch: Launch, app: WorkQueue, script: Script | None) -> None:
     settings = app.settings
-    _loaded[:] = [flask_app("producer", app, script)]
     refuse_unusable_redis(app)
-    refuse_open_door(_loaded[0])
+    refuse_open_door(flask_app("producer", app, script))
     # Granian would share a port that another Granian holds, and split the requests with it.
     with listen(settings, settings.port_producer, "PORT_PRODUCER") as probe:
         address = probe.getsockname()[0]

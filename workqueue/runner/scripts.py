@@ -12,16 +12,15 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import CodeType
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import Any, Literal
+
+lazy from flask import Flask
 
 from workqueue.client.app import WorkQueue
 from workqueue.errors import SetupError
 from workqueue.runner.targets import import_object, loading, only_workqueue
+lazy from workqueue.web.current import mounts_of
 
-if TYPE_CHECKING:
-    from flask import Flask
-
-T = TypeVar("T")
 Role = Literal["producer", "worker"]
 
 FUNCTION_OF = {"producer": "check_task", "worker": "process_task"}
@@ -32,14 +31,12 @@ class Script:
     """`defaults` are settings. `module` is the name by which a child process imports the script."""
 
     function: Callable[[str, dict[str, Any]], object] | None
-    app: "Flask | None" = None
+    app: Flask | None = None
     defaults: dict[str, Any] = field(default_factory=dict)
     module: str = "__main__"
 
     def workqueue(self, role: Role) -> WorkQueue | None:
         if self.app:
-            from workqueue.web.current import mounts_of
-
             if not mounts_of(self.app):
                 call = "mount" if role == "producer" else "mount_metrics"
                 raise SetupError(f"call {call}(app, wq) before run_{role}(..., app=app)")
@@ -74,7 +71,7 @@ def is_script(role: Role) -> bool:
     return any(name.encode() in source for name in (f"run_{role}", FUNCTION_OF[role]))
 
 
-def with_script(role: Role, module_name: str, then: Callable[[Script], T]) -> T:
+def with_script[T](role: Role, module_name: str, then: Callable[[Script], T]) -> T:
     errors: list[Exception] = []
 
     def go_on(script: Script) -> T | None:

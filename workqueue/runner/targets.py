@@ -6,6 +6,7 @@ import os
 import pkgutil
 import sys
 import traceback
+from annotationlib import Format
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -85,7 +86,7 @@ def only_workqueue(module: ModuleType) -> WorkQueue | None:
 def _check_process_task(function: Callable[..., Any], target: str) -> None:
     """Or a factory, named by mistake, would start and then fail every task."""
     try:
-        inspect.signature(function).bind("type", {})
+        inspect.signature(function, annotation_format=Format.STRING).bind("type", {})
     except TypeError:
         raise SetupError(
             f"{target} must be a WorkQueue, or a function that takes (task_type, payload)"

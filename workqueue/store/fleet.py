@@ -45,7 +45,7 @@ class FleetStore:
     def __init__(self, client: Client) -> None:
         self._client = client
 
-    def session(self, worker: str, profile: Profile, settings: Settings) -> "Session":
+    def session(self, worker: str, profile: Profile, settings: Settings) -> Session:
         return Session(self._client, worker, profile, settings)
 
     def live_workers(self) -> list[LiveWorker]:

@@ -1,6 +1,6 @@
 """Reading a request: its JSON body, its query, and the task that it holds."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from flask import request
 from werkzeug.exceptions import RequestEntityTooLarge
@@ -13,8 +13,6 @@ from workqueue.model.jsontext import MAX_BYTES, MIB, read_json
 from workqueue.model.task import TaskSpec
 from workqueue.model.text import digest
 from workqueue.model.validation import InputModel
-
-Model = TypeVar("Model", bound=InputModel)
 
 
 def read_body(max_bytes: int = MAX_BYTES) -> dict[str, Any]:
@@ -34,7 +32,7 @@ def read_body(max_bytes: int = MAX_BYTES) -> dict[str, Any]:
     return fields
 
 
-def read_query(model: type[Model]) -> Model:
+def read_query[Model: InputModel](model: type[Model]) -> Model:
     """An empty value is one left out, as in a form."""
     for name, values in request.args.lists():
         if len(values) > 1:

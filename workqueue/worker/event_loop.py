@@ -7,9 +7,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from contextvars import Context, copy_context
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:
@@ -35,7 +33,7 @@ class EventLoop:
                 ).start()
             return self._loop
 
-    def run(self, awaitable: Awaitable[T]) -> T:
+    def run[T](self, awaitable: Awaitable[T]) -> T:
         """Wait, on another thread, for something that runs on the loop."""
         return self._submit(awaitable).result()
 
@@ -76,7 +74,7 @@ class EventLoop:
         if loop:
             loop.call_soon_threadsafe(loop.stop)
 
-    def _submit(self, awaitable: Awaitable[T]) -> Future[T]:
+    def _submit[T](self, awaitable: Awaitable[T]) -> Future[T]:
         # asyncio's own future would swap some errors for new ones that have no traceback.
         outcome: Future[T] = Future()
 

@@ -66,7 +66,7 @@ class FetchRequests:
     def __init__(self, app: WorkQueue, dispatcher: Dispatcher, profile: Profile) -> None:
         self._dispatcher = dispatcher
         self._tokens = itertools.count(1)
-        self._fresh_shares = list(map(QueueShare, profile.queues, profile.weights))
+        self._fresh_shares = list(map(QueueShare, profile.queues, profile.weights, strict=False))
         self.shares: list[QueueShare] = []
         handlers = app.registry.handlers
         self._request = partial(

@@ -32,7 +32,7 @@ def die_with_parent(*, gracefully: bool = False) -> None:
     threading.Thread(target=follow, name="parent-watch", daemon=True).start()
 
 
-def start_program(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+def start_program(command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
     """Start a program that Ctrl-C does not reach, and that (on Linux) is stopped if we die."""
     if sys.platform == "linux":
         prctl = ctypes.CDLL(None).prctl

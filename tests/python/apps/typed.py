@@ -122,7 +122,7 @@ def awkward_names(self: int, func: int, args: int, timeout: int) -> int:
 
 
 @wq.task(process=True)
-def in_child(attachment: Attachment, later: "DefinedLater") -> Attachment:
+def in_child(attachment: Attachment, later: DefinedLater) -> Attachment:
     return Attachment(later.name, attachment.content[::-1])
 
 

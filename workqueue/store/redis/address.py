@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from redis import RedisError
 from redis.connection import AbstractConnection, Connection
@@ -18,8 +18,6 @@ from workqueue.store.redis.url import Node, read_url
 
 _LOOKUP_TIMEOUT = 1.0
 _MAX_NODES_REMEMBERED = 6
-
-Answer = TypeVar("Answer")
 
 
 class Address:
@@ -125,7 +123,7 @@ class Address:
         """All Sentinels are asked, since news of a failover takes seconds to reach them all."""
         return max(self._answers(self._ask_sentinel), key=lambda said: said[1].epoch)
 
-    def _answers(self, ask_seed: Callable[[Node], Answer]) -> Iterator[tuple[Node, Answer]]:
+    def _answers[Answer](self, ask_seed: Callable[[Node], Answer]) -> Iterator[tuple[Node, Answer]]:
         """From each Sentinel or node that can tell. It raises if none can."""
         has_answer, problem = False, ""
         for seed in self._seed_nodes:

@@ -46,7 +46,7 @@ def read_url(settings: Settings) -> RedisUrl:
         raise SetupError(f"bad setting: REDIS_URL must be like {_FORMS}") from None
     try:
         url.connection_class(**url.options)
-    except (ValueError, TypeError, RedisError):
+    except ValueError, TypeError, RedisError:
         raise SetupError(
             "bad setting: REDIS_URL has an option after `?` that is unknown, has a bad value "
             "or needs rediss://"

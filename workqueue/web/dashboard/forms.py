@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Mapping
 
 from workqueue.model.validation import InputModel
-from workqueue.web.reading import Model
 
 
 def filled_in(given: Mapping[str, str], names: Iterable[str]) -> dict[str, str]:
     return {name: text for name in names if (text := given.get(name, "").strip())}
 
 
-def read_fields(model: type[Model], given: Mapping[str, str]) -> Model:
+def read_fields[Model: InputModel](model: type[Model], given: Mapping[str, str]) -> Model:
     """Other names are passed over, since mail and chat programs add their own to links."""
     return model.parse(filled_in(given, model.model_fields))
 

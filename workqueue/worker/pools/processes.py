@@ -93,7 +93,7 @@ class _ChildSupervisor:
                 return False
             try:
                 child.receive()
-            except (EOFError, OSError):
+            except EOFError, OSError:
                 self.child, ending = None, child.end(_RESTART_PAUSE)
                 if not self.is_dismissed:
                     logger.error("A child process failed to start, with %s", ending)
@@ -103,7 +103,7 @@ class _ChildSupervisor:
         assert self.child is not None
         try:
             self.child.run(attempt)
-        except (EOFError, OSError):
+        except EOFError, OSError:
             ending, self.child = self.child.end(_RESTART_PAUSE), None
             if not self.is_dismissed:
                 attempt.failure = Failure(f"its child process died, with {ending}", "ChildDied")
