@@ -18,8 +18,14 @@ from hypothesis.stateful import (
 from tests.engine.jobs import move_clock
 from workqueue import Conflict, WorkQueue
 from workqueue.model.task import ENDED_STATES, STATES
-from workqueue.store.fleet import decode_entry
-from workqueue.store.protocol import Completion, FetchRequest, Profile, QueueShare, Report
+from workqueue.store.protocol import (
+    Completion,
+    FetchRequest,
+    Profile,
+    QueueShare,
+    Report,
+    decode_entry,
+)
 
 QUEUES = ["default", "high"]
 WORKERS = ["a", "b"]
@@ -82,8 +88,7 @@ class Queue(RuleBasedStateMachine):
         self.wq = WorkQueue(server.url)
         self.wq.admin.limits.put("limited", {"max_running": MAX_RUNNING})
         profile = Profile("host", 1, 0, 1000, QUEUES, [1, 1], ["*"], {}, {}, [])
-        fleet = self.wq.store.fleet
-        self.sessions = {name: fleet.session(name, profile, self.wq.settings) for name in WORKERS}
+        self.sessions = {name: self.wq.store.session(name, profile) for name in WORKERS}
         self.tasks = []
         self.old_claims = []
         self.tokens = 0
@@ -96,7 +101,7 @@ class Queue(RuleBasedStateMachine):
         return next((task for task in live if key and task.unique == key), None)
 
     def report(self, worker, reports=(), completions=()):
-        self.sessions[worker].ack_and_fetch(reports, completions, None)
+        self.sessions[worker].ack_and_fetch(reports=reports, completions=completions)
 
     @rule(
         task_type=st.sampled_from(["plain", "limited"]),
@@ -134,7 +139,7 @@ class Queue(RuleBasedStateMachine):
         session.heartbeat(connected_for=0, stopping=False)
         while room:
             self.tokens += 1
-            demand = FetchRequest(
+            fetch = FetchRequest(
                 token=str(self.tokens),
                 room={"thread": room},
                 queues=[QueueShare(name, 1) for name in QUEUES],
@@ -144,14 +149,14 @@ class Queue(RuleBasedStateMachine):
                 has_fallback=True,
                 takes_suspect=takes_suspect,
             )
-            claims, entries = session.ack_and_fetch([], [], demand)
+            claims, entries = session.ack_and_fetch(fetch=fetch)
             for entry in map(decode_entry, entries):
                 (task,) = (task for task in self.tasks if task.id == entry.id)
                 assert (task.state, task.retries) == ("pending", entry.retries)
                 assert task.crashes == entry.crashes
                 assert takes_suspect or task.crashes < 2
                 takes_suspect &= task.crashes < 2
-                task.state, task.claim, room = "active", (worker, demand.token), room - 1
+                task.state, task.claim, room = "active", (worker, fetch.token), room - 1
                 self.old_claims.append((task, task.claim))
             if claims.unfilled:
                 self.check_that_nothing_could_start(takes_suspect)
@@ -217,7 +222,7 @@ class Queue(RuleBasedStateMachine):
 
     @precondition(lambda self: self.in_state(*STATES))
     @rule(pick=picks, action=st.sampled_from(["cancel", "retry", "delete"]))
-    def operate(self, pick, action):
+    def act(self, pick, action):
         known = self.in_state(*STATES)
         task = known[pick % len(known)]
         can_start_over = task.state in ("failed", "canceled") and not self.unique_holder(

@@ -1,4 +1,4 @@
-"""Lets pass only what the document cannot state; see workqueue/web/api/input_schemas.py."""
+"""Lets pass only what the document cannot state; see workqueue/web/api/openapi.py."""
 
 import re
 
@@ -12,8 +12,10 @@ BEYOND_JSON_SCHEMA = re.compile(
     "|is not a cron expression"
     "|tz must be a time zone"
     "|cursor must be the `next`"
-    # A number given as text, which the error quotes, is out of range.
-    r"|must be (less than|greater than|a whole number|a finite number).*\(got '"
+    "|give delay or run_at, not both"
+    "|a limit needs rate_limit, max_running or both"
+    "|a schedule needs either cron or every"
+    "|cannot be used in a schedule"
 )
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from workqueue.admin.listing import TaskFilter, TaskQuery, list_tasks, matching_ids
@@ -21,7 +21,8 @@ from workqueue.model.views import (
     WorkerInfo,
 )
 from workqueue.settings import DEFAULT_WEIGHTS, Settings
-from workqueue.store import Action, News, Store, moment
+from workqueue.store import News, Store
+from workqueue.store.protocol import Action
 
 __all__ = ["STATES_FOR", "Action", "Admin", "TaskFilter", "TaskQuery"]
 
@@ -52,7 +53,7 @@ class Admin:
 
     def now(self) -> datetime:
         """Redis's clock, which all stored times come from."""
-        return moment(self._store.tasks.now())
+        return datetime.fromtimestamp(self._store.tasks.now() / 1000, UTC)
 
     def get(self, task_id: str) -> TaskInfo:
         for task in self._store.tasks.describe([_possible(task_id)], links=MAX_PARENTS):
@@ -151,7 +152,7 @@ class Admin:
         return self._set_paused(queue, paused=False)
 
     def workers(self) -> list[WorkerInfo]:
-        return [worker.info for worker in self._store.fleet.live_workers()]
+        return [info for info, _ in self._store.live_workers()]
 
     def failure_groups(self, limit: int = 100) -> FailureGroups:
         return self._store.tasks.failure_groups(limit)

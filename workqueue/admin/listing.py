@@ -13,7 +13,8 @@ from workqueue.model.fields import MAX_TYPE_LENGTH, Name, QueueName
 from workqueue.model.task import ENDED_STATES, State
 from workqueue.model.validation import InputModel
 from workqueue.model.views import TaskInfo, TaskPage
-from workqueue.store import IDS_PER_STEP, Scan, Store
+from workqueue.store import Store
+from workqueue.store.protocol import IDS_PER_STEP, Scan
 
 MAX_SCANNED_PER_PAGE = 5000
 _SCANNED_PER_STEP = 1000
@@ -77,15 +78,12 @@ def _sections(store: Store, wanted: TaskFilter, states: Sequence[State]) -> Iter
 
 
 def _scan(store: Store, section: _Section, wanted: TaskFilter, **step: Any) -> Scan:
-    return store.tasks.scan(
-        section.state,
-        queue=section.queue or wanted.queue,
-        task_type=wanted.type,
-        group=wanted.group,
-        text=wanted.q or None,
-        most=_SCANNED_PER_STEP,
-        **step,
-    )
+    step |= {
+        "section": section.state,
+        "queue": section.queue or wanted.queue,
+        "group": wanted.group,
+    }
+    return store.tasks.scan(wanted.type, wanted.q, most=_SCANNED_PER_STEP, **step)
 
 
 def _mentions(task: TaskInfo, text: str | None) -> bool:

@@ -1,14 +1,19 @@
 """The operator's actions for schedules and limits."""
 
+from operator import itemgetter
 from typing import Any, Literal
+
+from msgspec.structs import asdict
 
 from workqueue.errors import Conflict, InvalidInput, NotFound
 from workqueue.model.fields import NAME_PATTERN, NAME_RULE
+from workqueue.model.jsontext import load_json
 from workqueue.model.limit import LimitSpec
 from workqueue.model.schedule import ScheduleSpec
 from workqueue.model.task import TaskSpec
 from workqueue.model.views import LimitInfo, ScheduleInfo
-from workqueue.store import Limit, Store, StoredSchedule, decode_type, from_spec, moment
+from workqueue.store import Store, from_spec
+from workqueue.store.protocol import Limit, decode_type
 
 
 class Schedules:
@@ -17,57 +22,41 @@ class Schedules:
 
     def all(self) -> list[ScheduleInfo]:
         """Those set over the API, and those that a live worker's code declares."""
-        declared = self._declared()
-        schedules = sorted(self._store.rules.schedules()[1], key=lambda schedule: schedule.name)
-        return [_schedule_info(s) for s in schedules if s.source == "api" or s.name in declared]
+        return self._in_force(None)
 
     def get(self, name: str) -> ScheduleInfo:
-        return _schedule_info(self._find(name))
+        for schedule in self._in_force([name]):
+            return schedule
+        raise NotFound(f"there is no schedule named {name[:200]!r}")
 
     def put(self, name: str, spec: ScheduleSpec | dict[str, Any]) -> ScheduleInfo:
         """It overrides a schedule of that name in the code."""
         if not NAME_PATTERN.fullmatch(name):
             raise InvalidInput(f"a schedule's name {NAME_RULE}")
-        self._store.rules.put_schedule(name, ScheduleSpec.parse(spec), self._store.tasks.now())
+        self._store.rules.put_schedule(name, ScheduleSpec.parse(spec))
         return self.get(name)
 
     def delete(self, name: str) -> None:
-        if self._find(name).source == "code":
+        if self.get(name).source == "code":
             raise Conflict(f"the schedule {name} is declared in a worker's code; remove it there")
         self._store.rules.delete_schedule(name)
 
     def run_now(self, name: str) -> str:
         """Enqueue its task once, apart from its ticks. Returns the task's id."""
-        spec = ScheduleSpec.model_validate_json(self._find(name).definition)
-        return self._store.enqueue.one_step([from_spec(spec.task)]).ids[0]
+        return self._store.enqueue.one_step([from_spec(TaskSpec.parse(self.get(name).task))]).ids[0]
 
-    def _declared(self) -> set[str]:
-        workers = self._store.fleet.live_workers()
-        return {name for worker in workers for name in worker.profile.schedules}
-
-    def _find(self, name: str) -> StoredSchedule:
-        for schedule in self._store.rules.schedules([name])[1]:
-            if schedule.source == "api" or name in self._declared():
-                return schedule
-        raise NotFound(f"there is no schedule named {name[:200]!r}")
-
-
-def _schedule_info(stored: StoredSchedule) -> ScheduleInfo:
-    spec = ScheduleSpec.model_validate_json(stored.definition)
-    return ScheduleInfo(
-        name=stored.name,
-        source=stored.source,
-        cron=spec.cron,
-        every=spec.every,
-        tz=spec.tz,
-        overlap=spec.overlap,
-        task=spec.task.model_dump(exclude_none=True),
-        next_run=moment(stored.next),
-        last_run=moment(stored.last_run),
-        last_task_id=stored.last_id,
-        skips=stored.skips,
-        last_skip=moment(stored.last_skip),
-    )
+    def _in_force(self, names: list[str] | None) -> list[ScheduleInfo]:
+        declared = {name for _, profile in self._store.live_workers() for name in profile.schedules}
+        return [
+            ScheduleInfo(
+                **stored,
+                **load_json(stored["definition"].encode()),
+                next_run=stored["next"],
+                last_task_id=stored.get("last_id"),
+            )
+            for stored in sorted(self._store.rules.schedules(names)[1], key=itemgetter("name"))
+            if stored["source"] == "api" or stored["name"] in declared
+        ]
 
 
 class Limits:
@@ -78,8 +67,8 @@ class Limits:
 
     def all(self) -> list[LimitInfo]:
         limits: dict[str, LimitInfo] = {}
-        for worker in self._store.fleet.live_workers():
-            for encoded, limit in worker.profile.limits.items():
+        for _, profile in self._store.live_workers():
+            for encoded, limit in profile.limits.items():
                 info = limits.setdefault(limit.name, _limit_info(limit, "code", []))
                 info.types = sorted({*info.types, decode_type(encoded)})
         for limit in self._store.rules.limits():
@@ -120,10 +109,5 @@ class Limits:
 
 def _limit_info(limit: Limit, source: Literal["api", "code"], types: list[str]) -> LimitInfo:
     return LimitInfo(
-        name=decode_type(limit.name),
-        source=source,
-        types=types,
-        rate_limit=limit.rate_limit,
-        max_running=limit.max_running,
-        key=limit.key,
+        **asdict(limit) | {"name": decode_type(limit.name)}, source=source, types=types
     )

@@ -9,12 +9,7 @@ import click
 from workqueue.cli.base import all_of, exit_code_for, note, operator_command
 from workqueue.cli.display import print_json, progress_bar
 from workqueue.cli.tasks import filter_options, read_filter
-from workqueue.errors import (
-    Conflict,
-    InvalidInput,
-    NotFound,
-    WorkQueueError,
-)
+from workqueue.errors import Conflict, InvalidInput, NotFound, WorkQueueError
 from workqueue.model.amounts import counted
 lazy from workqueue.admin import STATES_FOR, Action, Admin, TaskFilter
 lazy from workqueue.client.app import WorkQueue
@@ -33,43 +28,25 @@ _selection_options = all_of(
 _queues_argument = click.argument("queues", nargs=-1, required=True, metavar="QUEUE...")
 
 
-def _act(
-    app: WorkQueue,
-    action: Action,
-    ids: tuple[str, ...],
-    everything: bool,
-    yes: bool,
-    as_json: bool,
-    **fields: Any,
-) -> None:
-    wanted = read_filter(**fields)
-    if bool(ids) == bool(wanted or everything):
-        raise click.UsageError("give either ids, or a filter such as --failed, or --all")
-    if ids:
-        _act_on_ids(app.admin, action, ids, as_json)
-    else:
-        _act_on_matching(app.admin, action, wanted, ask=not yes, as_json=as_json)
+def _add_action(action: Action, summary: str) -> None:
+    def act(
+        app: WorkQueue, ids: list[str], everything: bool, yes: bool, as_json: bool, **fields: Any
+    ) -> None:
+        wanted = read_filter(**fields)
+        if bool(ids) == bool(wanted or everything):
+            raise click.UsageError("give either ids, or a filter such as --failed, or --all")
+        if ids:
+            _act_on_ids(app.admin, action, ids, as_json)
+        else:
+            _act_on_matching(app.admin, action, wanted, ask=not yes, as_json=as_json)
+
+    act.__name__, act.__doc__ = action, summary
+    operator_command(_selection_options(act))
 
 
-@operator_command
-@_selection_options
-def cancel(app: WorkQueue, **selection: Any) -> None:
-    """Cancel tasks, by id or all that match."""
-    _act(app, "cancel", **selection)
-
-
-@operator_command
-@_selection_options
-def retry(app: WorkQueue, **selection: Any) -> None:
-    """Run failed or canceled tasks again, and delayed ones now."""
-    _act(app, "retry", **selection)
-
-
-@operator_command
-@_selection_options
-def delete(app: WorkQueue, **selection: Any) -> None:
-    """Forget tasks that are not running, by id or all that match."""
-    _act(app, "delete", **selection)
+_add_action("cancel", "Cancel tasks, by id or all that match.")
+_add_action("retry", "Run failed or canceled tasks again, and delayed ones now.")
+_add_action("delete", "Forget tasks that are not running, by id or all that match.")
 
 
 @operator_command

@@ -2,17 +2,19 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext, redirect_stdout
+from contextlib import redirect_stdout
 from enum import IntEnum
-from functools import wraps
+from functools import reduce, wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
+from workqueue import __version__
 from workqueue.errors import Conflict, InvalidInput, NotFound, RedisUnavailable, WorkQueueError
 from workqueue.model.text import one_line
 lazy from workqueue.runner.launch import Launch
+lazy from workqueue.runner.scripts import Role
 
 
 class Exit(IntEnum):
@@ -32,17 +34,33 @@ _EXIT_FOR = {
     RedisUnavailable: Exit.NO_REDIS,
 }
 
+Function = Callable[..., None]
+
+
+def all_of(*decorators: Callable[[Function], Function]) -> Callable[[Function], Function]:
+    return lambda function: reduce(lambda inner, each: each(inner), reversed(decorators), function)
+
+
 config_option = click.option(
     "--config",
     type=click.Path(path_type=Path),
     metavar="FILE",
     help="Read settings from this YAML file, not workqueue.yaml.",
 )
-target_argument = click.argument("target", required=False)
-log_dict_option = click.option(
-    "--custom-log-dict", metavar="IMPORT.PATH", help="A dict for logging's dictConfig."
+service_options = all_of(
+    click.argument("target", required=False),
+    click.option(
+        "--custom-log-dict", metavar="IMPORT.PATH", help="A dict for logging's dictConfig."
+    ),
+    click.option("-v", "--verbose", is_flag=True, help="Log in more detail."),
+    config_option,
+    click.pass_obj,  # the Script, if one was started
 )
-verbose_option = click.option("-v", "--verbose", is_flag=True, help="Log in more detail.")
+_operator_options = all_of(
+    click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts."),
+    click.option("--app", "target", metavar="TARGET", help="Use this application's settings."),
+    config_option,
+)
 
 
 def note(text: str) -> None:
@@ -62,47 +80,32 @@ class Command(click.Command):
             return super().invoke(ctx)
         except WorkQueueError as error:
             note(f"Error: {error}")
-            ctx.exit(self._exit_code(error))
-
-    def _exit_code(self, _error: WorkQueueError) -> Exit:
-        return Exit.ERROR
+            ctx.exit(exit_code_for(error) if isinstance(self, OperatorCommand) else Exit.ERROR)
 
 
 class OperatorCommand(Command):
     """Its exit code tells a script what kind of error it was."""
 
-    def _exit_code(self, error: WorkQueueError) -> Exit:
-        return exit_code_for(error)
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="workqueue")
+def main() -> None:
+    """A background-task service on Redis that loses no task."""
 
 
-Function = Callable[..., None]
-
-
-def all_of(*decorators: Callable[[Function], Function]) -> Callable[[Function], Function]:
-    def decorate(function: Function) -> Function:
-        for decorator in reversed(decorators):
-            function = decorator(function)
-        return function
-
-    return decorate
+main.command_class = Command
 
 
 def operator_command(
-    function: Function, cls: type[Command] = OperatorCommand, *, checks_tasks: bool = False
-) -> click.Command:
-    """The function is called with the application, and then its own options."""
+    function: Function, cls: type[Command] = OperatorCommand, role: Role | None = None
+) -> None:
+    """It is called with the application, as the script for `role` has it, and its options."""
 
     @wraps(function)
     def run(target: str | None, config: Path | None, **options: Any) -> None:
         launch = Launch(target, config)
-        # What producer.py prints as it loads must stay out of what a script reads.
-        with redirect_stdout(sys.stderr) if checks_tasks else nullcontext():
-            app = launch.run("producer", lambda app, _: app) if checks_tasks else launch.load()
+        with redirect_stdout(sys.stderr):  # what the user's code prints must not spoil our output
+            app = launch.run(role, lambda app, _: app) if role else launch.load()
         function(app, **options)
 
-    command = click.command(cls=cls)(run)
-    click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")(command)
-    click.option("--app", "target", metavar="TARGET", help="Use this application's settings.")(
-        command
-    )
-    return config_option(command)
+    _operator_options(main.command(cls=cls)(run))

@@ -5,11 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from workqueue.cli.base import (
-    Command,
-    config_option,
-    target_argument,
-)
+from workqueue.cli.base import config_option, main
 from workqueue.errors import SetupError
 lazy from workqueue.runner.dev import develop, serve_redis
 lazy from workqueue.runner.starter import starter_file
@@ -18,22 +14,22 @@ if TYPE_CHECKING:
     pass
 
 
-@click.command(cls=Command)
-@target_argument
+@main.command
+@click.argument("target", required=False)
 @config_option
 def dev(target: str | None, config: Path | None) -> None:
     """Run the producer, a worker and, if need be, a local Redis, all in one terminal."""
     develop(target, config)
 
 
-@click.command(cls=Command)
+@main.command
 @config_option
 def redis(config: Path | None) -> None:
     """Run a local Redis at REDIS_URL, with its data in .workqueue/."""
     serve_redis(config)
 
 
-@click.command(cls=Command)
+@main.command
 def init() -> None:
     """Write producer.py, worker.py and .env.example here. It overwrites nothing."""
     for name in ("producer.py", "worker.py", ".env.example"):

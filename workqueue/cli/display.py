@@ -19,13 +19,13 @@ _MAX_CELL = 200
 _NARROWEST_LAST_COLUMN = 30
 
 
-def json_line(value: Any, *, for_script: bool = False) -> str:
-    """A script gets ASCII, which is the same JSON in every locale."""
-    return show_json(value, ensure_ascii=for_script)
+def script_json(value: Any) -> str:
+    """One line of ASCII, which is the same JSON in every locale."""
+    return show_json(value, ensure_ascii=True)
 
 
 def print_json(value: Any) -> None:
-    click.echo(json_line(value, for_script=True))
+    click.echo(script_json(value))
 
 
 def cell(value: object) -> str:

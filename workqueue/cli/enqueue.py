@@ -4,44 +4,38 @@ import sys
 import time
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, TextIO
+from typing import Any
 
 import click
 
 from workqueue.cli.base import Exit, OperatorCommand, note, operator_command
-from workqueue.cli.display import json_line, print_json, progress_bar
+from workqueue.cli.display import print_json, progress_bar
 from workqueue.model.amounts import counted
 from workqueue.model.text import inert_lines
 lazy from workqueue.admin import Admin
 lazy from workqueue.client.app import WorkQueue
 lazy from workqueue.client.submit import TaskRequest, submit
 lazy from workqueue.client.task_file import submit_file
-lazy from workqueue.model.jsontext import read_json
+lazy from workqueue.model.jsontext import read_json, show_json
 lazy from workqueue.model.options import OPTIONS
 lazy from workqueue.model.task import TaskOptions
 lazy from workqueue.model.views import TaskInfo
-lazy from workqueue.store import Enqueued
+lazy from workqueue.store.protocol import Enqueued
 
 
 class _WithTaskOptions(OperatorCommand):
     """Adds a flag for each option only when it is used, since declaring them takes pydantic."""
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
-        known = {parameter.name for parameter in self.params}
-        self.params += [
-            click.Option(
-                [f"--{name.replace('_', '-')}"],
-                metavar=option.metavar,
-                help=option.help,
-                multiple=option.is_list,
+        for name in [name for name in OPTIONS if all(each.name != name for each in self.params)]:
+            option, flag = OPTIONS[name], f"--{name.replace('_', '-')}"
+            click.option(flag, metavar=option.metavar, help=option.help, multiple=option.is_list)(
+                self
             )
-            for name, option in OPTIONS.items()
-            if name not in known
-        ]
         return super().get_params(ctx)
 
 
-@partial(operator_command, cls=_WithTaskOptions, checks_tasks=True)
+@partial(operator_command, cls=_WithTaskOptions, role="producer")
 @click.argument("task_type", required=False, metavar="TYPE")
 @click.argument("payload", required=False, metavar="[JSON]")
 @click.option(
@@ -54,16 +48,10 @@ class _WithTaskOptions(OperatorCommand):
     "--wait-timeout", type=click.IntRange(0, 10**6), metavar="SECONDS", help="--wait, this long."
 )
 def enqueue(
-    app: WorkQueue,
-    task_type: str | None,
-    payload: str | None,
-    file: TextIO | None,
-    wait: bool,
-    wait_timeout: int | None,
-    as_json: bool,
-    **flags: Any,
+    app: WorkQueue, wait: bool, wait_timeout: int | None, as_json: bool, **flags: Any
 ) -> None:
     """Queue a task with JSON as its payload, or a file of tasks."""
+    task_type, payload, file = (flags.pop(name) for name in ("task_type", "payload", "file"))
     if file is None and task_type is None:
         raise click.UsageError("give a TYPE, or --file")
     if file and (payload, flags["id"], flags["unique"]) != (None, None, None):
@@ -74,14 +62,8 @@ def enqueue(
         queued = submit(app, [TaskRequest.parse({**options, "type": task_type, "payload": value})])
     else:
         with progress_bar() as bar:
-            line = bar.add_task("Queueing", total=None)
-            queued = submit_file(
-                app,
-                file,
-                task_type,
-                options,
-                lambda done, of: bar.update(line, completed=done, total=of),
-            )
+            show = partial(bar.update, bar.add_task("Queueing", total=None))
+            queued = submit_file(app, file, task_type, options, show)
     if wait or wait_timeout is not None:
         _print_results(app.admin, queued.ids, wait_timeout, as_json)
     else:
@@ -89,13 +71,11 @@ def enqueue(
 
 
 def _read_options(flags: dict[str, Any]) -> dict[str, Any]:
-    options = {
-        name: OPTIONS[name].from_text(
-            text if isinstance(text, str) else " ".join(text), f"--{name}"
-        )
-        for name, text in flags.items()
-        if text not in (None, ())
-    }
+    options = {}
+    for name, given in flags.items():
+        if given not in (None, ()):
+            text = " ".join(given) if OPTIONS[name].is_list else given
+            options[name] = OPTIONS[name].from_text(text, f"--{name}")
     TaskOptions.parse(options)
     return options
 
@@ -126,7 +106,7 @@ def _print_results(admin: Admin, ids: Sequence[str], timeout: float | None, as_j
         if as_json:
             print_json(task)
         elif task.state == "completed" or len(ids) > 1:
-            click.echo(json_line(task.result))
+            click.echo(show_json(task.result))
         if task.state != "completed":
             _explain(task)
             has_ended = task.ended_at is not None

@@ -7,11 +7,8 @@ from datetime import UTC, datetime
 import click
 
 from workqueue.cli.base import operator_command
-from workqueue.cli.display import cell, json_line, table
-from workqueue.errors import (
-    LoginRefused,
-    RedisUnavailable,
-)
+from workqueue.cli.display import cell, script_json, table
+from workqueue.errors import LoginRefused, RedisUnavailable
 from workqueue.model.amounts import counted, duration
 lazy from workqueue.admin import Admin
 lazy from workqueue.client.app import WorkQueue
@@ -23,7 +20,7 @@ _COLUMNS = ("pending", "active", "scheduled", "blocked", "retry", "completed", "
 def _stats(admin: Admin, as_json: bool) -> str:
     queues = admin.queue_stats()
     if as_json:
-        return json_line({"queues": queues}, for_script=True)
+        return script_json({"queues": queues})
     rows = (
         (
             f"{queue.name} (paused)" if queue.paused else queue.name,
@@ -34,18 +31,13 @@ def _stats(admin: Admin, as_json: bool) -> str:
     )
     workers = admin.workers()
     served = {name for worker in workers for name in worker.queues}
-    return "\n".join(
-        [
-            *table(("QUEUE", *map(str.upper, _COLUMNS), "OLDEST"), rows),
-            f"\n{counted(len(workers), 'live worker')}",
-            *(
-                f"No live worker serves {queue.name}, which has "
-                f"{counted(queue.pending, 'pending task')}"
-                for queue in queues
-                if queue.pending and queue.name not in served
-            ),
-        ]
-    )
+    lines = table(("QUEUE", *map(str.upper, _COLUMNS), "OLDEST"), rows)
+    lines.append(f"\n{counted(len(workers), 'live worker')}")
+    for queue in queues:
+        if queue.pending and queue.name not in served:
+            pending = counted(queue.pending, "pending task")
+            lines.append(f"No live worker serves {queue.name}, which has {pending}")
+    return "\n".join(lines)
 
 
 @operator_command
@@ -67,11 +59,7 @@ def _watch(admin: Admin, as_json: bool) -> None:
             except LoginRefused:
                 raise
             except RedisUnavailable as error:
-                frame = (
-                    json_line({"error": str(error)}, for_script=True)
-                    if as_json
-                    else cell(str(error))
-                )
+                frame = script_json({"error": str(error)}) if as_json else cell(str(error))
             if not as_json:
                 click.clear()
                 frame = f"{cell(datetime.now(UTC))}\n\n{frame}\n"

@@ -7,13 +7,14 @@ from typing import Any
 import click
 
 from workqueue.cli.base import all_of, note, operator_command
-from workqueue.cli.display import cell, json_line, print_json, print_table
+from workqueue.cli.display import cell, print_json, print_table, script_json
 from workqueue.model.amounts import counted
-from workqueue.model.text import inert_lines
+from workqueue.model.text import inert_lines, shorten
 lazy from workqueue.admin import Admin
 lazy from workqueue.client.app import WorkQueue
+lazy from workqueue.model.jsontext import show_json
 lazy from workqueue.model.options import shown_options
-lazy from workqueue.model.views import AttemptInfo, TaskInfo
+lazy from workqueue.model.views import AttemptInfo, TaskPage
 
 _MAX_PAGE = 1000
 
@@ -37,22 +38,11 @@ def read_filter(failed: bool, search: str | None, **fields: str | None) -> dict[
     return {name: value for name, value in fields.items() if value is not None}
 
 
-class _Listing:
-    """Hands out tasks a page at a time, since all of them may not fit in memory."""
-
-    def __init__(self, admin: Admin, query: dict[str, Any], every_page: bool) -> None:
-        self._admin = admin
-        self._query = {"limit": _MAX_PAGE, **query} if every_page else query
-        self._every_page = every_page
-        self.page = admin.tasks(**self._query)
-        self.scanned = self.page.scanned
-
-    def __iter__(self) -> Iterator[TaskInfo]:
-        yield from self.page.tasks
-        while self._every_page and self.page.next:
-            self.page = self._admin.tasks(**{**self._query, "cursor": self.page.next})
-            self.scanned += self.page.scanned
-            yield from self.page.tasks
+def _pages(admin: Admin, query: dict[str, Any], every_page: bool) -> Iterator[TaskPage]:
+    query = {"limit": _MAX_PAGE, **query} if every_page else query
+    yield (page := admin.tasks(**query))
+    while every_page and page.next:
+        yield (page := admin.tasks(**{**query, "cursor": page.next}))
 
 
 @operator_command
@@ -62,25 +52,27 @@ class _Listing:
 @click.option("--all", "every_page", is_flag=True, help="List every page.")
 def tasks(app: WorkQueue, every_page: bool, as_json: bool, **query: Any) -> None:
     """List tasks."""
-    listing = _Listing(app.admin, read_filter(**query), every_page)
+    rows, scanned, separator = [], 0, '{"tasks": ['
+    # A page at a time, since all the tasks may not fit in memory.
+    for page in _pages(app.admin, read_filter(**query), every_page):
+        scanned += page.scanned
+        for t in page.tasks:
+            if as_json:
+                click.echo(separator + script_json(t), nl=False)
+                separator = ", "
+            else:
+                detail = shorten(t.error or show_json(t.payload), 1000)
+                rows.append((t.id, t.state, t.queue, t.type, t.created_at, detail))
     if as_json:
-        click.echo('{"tasks": [', nl=False)
-        for position, task in enumerate(listing):
-            click.echo(f"{', ' if position else ''}{json_line(task, for_script=True)}", nl=False)
-        cursor = json_line(listing.page.next, for_script=True)
-        click.echo(f'], "next": {cursor}, "scanned": {listing.scanned}}}')
-        return
-    rows = (
-        (t.id, t.state, t.queue, t.type, t.created_at, t.error or json_line(t.payload))
-        for t in listing
-    )
-    headings = ("ID", "STATE", "QUEUE", "TYPE", "CREATED", "ERROR OR PAYLOAD")
-    print_table(headings, rows, "No tasks found")
-    if listing.page.next:
-        note(
-            f"Looked at {counted(listing.scanned, 'task')}. "
-            f"For more, add --all, or --cursor {listing.page.next}"
+        click.echo(
+            f'{separator.strip(", ")}], "next": {script_json(page.next)}, "scanned": {scanned}}}'
         )
+        return
+    print_table(
+        ("ID", "STATE", "QUEUE", "TYPE", "CREATED", "ERROR OR PAYLOAD"), rows, "No tasks found"
+    )
+    if page.next:
+        note(f"Looked at {counted(scanned, 'task')}. For more, add --all, or --cursor {page.next}")
 
 
 @operator_command
@@ -100,8 +92,8 @@ def show(app: WorkQueue, task_id: str, as_json: bool) -> None:
         "Waiting for": task.waiting_for,
         "Progress": progress and f"{progress.fraction:.0%} {progress.message or ''}".strip(),
         "Queue": task.queue,
-        "Payload": json_line(task.payload),
-        "Metadata": json_line(task.metadata) if task.metadata else None,
+        "Payload": show_json(task.payload),
+        "Metadata": show_json(task.metadata) if task.metadata else None,
         "Retries left": task.retries,
         **shown_options(task),
         "Depends on": " ".join(task.depends_on) or None,
@@ -110,7 +102,7 @@ def show(app: WorkQueue, task_id: str, as_json: bool) -> None:
         "Due": task.run_at,
         "Started": task.started_at,
         "Ended": task.ended_at,
-        "Result": json_line(task.result) if task.state == "completed" else None,
+        "Result": show_json(task.result) if task.state == "completed" else None,
         "Error": task.error,
     }
     for label, value in fields.items():

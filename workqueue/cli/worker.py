@@ -4,20 +4,16 @@ from pathlib import Path
 from typing import Any
 
 import click
+lazy from flask import Flask
 
 from workqueue import __version__
-from workqueue.cli.base import (
-    Command,
-    config_option,
-    log_dict_option,
-    target_argument,
-    verbose_option,
-)
+from workqueue.cli.base import main, service_options
 from workqueue.model.text import one_line
 lazy from workqueue.client.app import WorkQueue
+lazy from workqueue.client.registry import ProcessTask
 lazy from workqueue.runner.launch import Launch
 lazy from workqueue.runner.ports import refuse_open_door
-lazy from workqueue.runner.scripts import Script
+lazy from workqueue.runner.scripts import Script, hand_over
 lazy from workqueue.runner.starter import flask_app
 lazy from workqueue.runner.supervisor import Supervisor
 lazy from workqueue.runner.worker import work
@@ -25,8 +21,7 @@ lazy from workqueue.worker.fetch_requests import queue_weights
 lazy from workqueue.worker.heartbeat import check_eviction
 
 
-@click.command(cls=Command)
-@target_argument
+@main.command
 @click.option("--burst/--no-burst", default=None, help="Exit once there is nothing left to do.")
 @click.option("--check", is_flag=True, help="Check the code, the settings and Redis, then exit.")
 @click.option(
@@ -38,31 +33,32 @@ lazy from workqueue.worker.heartbeat import check_eviction
 @click.option("--processes", type=click.IntRange(1, 1000), help="Keep this many workers alive.")
 @click.option("--concurrency", metavar="N", help="Threads for sync handlers.")
 @click.option("--queues", metavar="NAME[:WEIGHT],...", help="The queues to serve.")
-@log_dict_option
-@verbose_option
-@config_option
+@service_options
 @click.version_option(__version__, prog_name="workqueue")
-@click.pass_obj
 def worker(
-    script: Script | None,
-    /,
-    check: bool,
-    watch: tuple[Path, ...],
-    processes: int | None,
-    concurrency: str | None,
-    queues: str | None,
-    **options: Any,
+    script: Script | None, /, check: bool, watch: list[Path], processes: int | None, **flags: Any
 ) -> None:
     """Run tasks. TARGET is like myapp.tasks:wq; without it, this folder's worker.py."""
-    launch = Launch(
-        script=script, settings={"concurrency": concurrency, "queues": queues}, **options
-    )
+    settings = {name: flags.pop(name) for name in ("concurrency", "queues")}
+    launch = Launch(script=script, settings=settings, **flags)
     if check:
         launch.run("worker", _check)
     elif watch or processes:
         Supervisor(launch, processes or 1, watch).run()
     else:
         work(launch)
+
+
+def run_worker(
+    process_task: ProcessTask,
+    *,
+    app: Flask | None = None,
+    threads: int | None = None,
+    log_file: str | None = None,
+) -> None:
+    """Run a worker that serves `app`. Settings and flags override `threads` and `log_file`."""
+    defaults = {"concurrency": threads, "log_file": log_file}
+    worker.main(obj=hand_over(Script(process_task, app, defaults)))
 
 
 def _check(app: WorkQueue, script: Script | None) -> None:

@@ -9,7 +9,7 @@ from workqueue.client.registry import Handler
 from workqueue.errors import InvalidInput, WorkQueueError
 from workqueue.model.jsontext import load_json, write_json
 from workqueue.model.text import shorten
-from workqueue.store import Entry
+from workqueue.store.protocol import Entry
 
 _MAX_PROGRESS_MESSAGE = 1000
 

@@ -11,7 +11,7 @@ from workqueue.model.jsontext import load_json
 from workqueue.model.limit import LimitSpec
 from workqueue.model.schedule import ScheduleSpec
 from workqueue.model.task import TaskOptions
-from workqueue.store import Entry, Pool
+from workqueue.store.protocol import Entry, Pool
 
 ProcessTask = Callable[[str, dict[str, Any]], Any]
 CheckTask = Callable[[str, dict[str, Any]], object]

@@ -8,7 +8,8 @@ from workqueue.client.tracing import current_traceparent
 from workqueue.errors import InvalidInput
 from workqueue.model.jsontext import load_json, write_json
 from workqueue.model.task import TaskOptions, TaskSpec
-from workqueue.store import Enqueued, Label, NewTask, new_task
+from workqueue.store import NewTask, new_task
+from workqueue.store.protocol import Enqueued, Label
 lazy from workqueue.client.app import WorkQueue
 
 BY_INDEX: Label = "tasks[{}]".format

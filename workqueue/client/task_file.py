@@ -10,7 +10,8 @@ from workqueue.client.app import WorkQueue
 from workqueue.client.submit import TaskRequest, submit
 from workqueue.errors import InvalidInput, WorkQueueError
 from workqueue.model.task import TaskSpec
-from workqueue.store import Enqueued, Label, NewTask, Store
+from workqueue.store import NewTask, Store
+from workqueue.store.protocol import Enqueued, Label
 
 _BLANK = re.compile(r"[\s\ufeff]*")  # files joined by cat keep their BOMs
 _decode_from = json.JSONDecoder().raw_decode
@@ -21,9 +22,9 @@ def submit_file(
     file: TextIO,
     task_type: str | None,
     defaults: dict[str, Any],
-    on_progress: Callable[[int, int], None],
+    show: Callable[..., None],
 ) -> Enqueued:
-    """With a `task_type` the file holds payloads. `on_progress` hears (queued, total)."""
+    """With a `task_type` the file holds payloads. `show` is told `completed` and `total`."""
     try:
         lines = list(_Reader(file.read()).values())
     except UnicodeDecodeError as error:
@@ -36,7 +37,7 @@ def submit_file(
 
     def on_step(count: int) -> None:
         nonlocal queued
-        on_progress(queued := count, len(lines))
+        show(completed=(queued := count), total=len(lines))
 
     tasks = (TaskRequest.parse(defaults | _fields(value, task_type)) for _, value in lines)
     try:

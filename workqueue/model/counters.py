@@ -1,5 +1,6 @@
 """A worker's counts of attempts, and how long they waited and ran."""
 
+import operator
 import threading
 from bisect import bisect_right
 from collections.abc import Iterable
@@ -23,9 +24,7 @@ class Histogram:
         self.add(Histogram([bisect_right(values, bound) for bound in BUCKETS], sum(values)))
 
     def add(self, other: Histogram) -> None:
-        self.counts = [
-            mine + theirs for mine, theirs in zip(self.counts, other.counts, strict=True)
-        ]
+        self.counts = list(map(operator.add, self.counts, other.counts, strict=True))
         self.total += other.total
 
 

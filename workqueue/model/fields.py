@@ -63,7 +63,7 @@ Name = Annotated[
     str,
     BeforeValidator(_as_text),
     AfterValidator(matching(NAME_PATTERN.fullmatch, NAME_RULE)),
-    WithJsonSchema({"anyOf": [NAME_SCHEMA, {"type": "integer", "minimum": 0}]}),
+    WithJsonSchema(NAME_SCHEMA),
 ]
 QueueName = Annotated[Name, AfterValidator(str.lower)]
 TaskType = Annotated[
@@ -74,10 +74,7 @@ TaskType = Annotated[
 ]
 Retries = Annotated[int, Field(ge=0, le=1_000_000), AsNumber]
 UniqueKey = Annotated[
-    str,
-    StringConstraints(min_length=1, max_length=1000),
-    BeforeValidator(_as_text),
-    WithJsonSchema({"type": ["string", "integer"], "minLength": 1, "maxLength": 1000}),
+    str, StringConstraints(min_length=1, max_length=1000), BeforeValidator(_as_text)
 ]
 Time = Annotated[
     datetime,

@@ -6,14 +6,7 @@ from datetime import timedelta
 from difflib import get_close_matches
 from typing import Annotated, Any, Self
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    model_validator,
-)
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from workqueue.errors import InvalidInput
@@ -21,7 +14,7 @@ from workqueue.model.text import shorten
 
 MAX_SECONDS = 100 * 365 * 24 * 3600
 _MAX_PROBLEMS_NAMED = 3
-_NUMERAL = re.compile(r"[0-9]+(\.[0-9]+)?|-[0-9.]*[1-9][0-9.]*")
+_NUMERAL = re.compile(r"[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?|-[0-9.]*[1-9][0-9.]*")
 _EXPECTED = {
     "dict_type": "must be a JSON object",
     "model_type": "must be a JSON object",

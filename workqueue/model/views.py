@@ -10,7 +10,9 @@ from workqueue.model.task import State
 
 
 class View(BaseModel):
-    model_config = ConfigDict(defer_build=True)
+    """A time may be given in epoch milliseconds. A field with a default is still always shown."""
+
+    model_config = ConfigDict(defer_build=True, json_schema_serialization_defaults_required=True)
 
 
 class AttemptInfo(View):
@@ -34,19 +36,19 @@ class _TaskFields(View):
     state: State
     payload: dict[str, Any]
     metadata: dict[str, Any]
-    retries: int = Field(description="Retries left.")
-    depends_on: list[str]
-    dependents: list[str] = Field(description="Up to 100 tasks that still wait for this one.")
+    retries: int = Field(0, description="Retries left.")
+    depends_on: list[str] = []
+    dependents: list[str] = Field([], description="Up to 100 tasks that still wait for this one.")
     created_at: datetime
-    run_at: datetime | None = Field(description="When a delayed task or retry is due.")
-    started_at: datetime | None
-    ended_at: datetime | None
-    waiting_for: str | None = Field(description="Why the task has not started.")
-    cancel_requested: bool
+    run_at: datetime | None = Field(None, description="When a delayed task or retry is due.")
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    waiting_for: str | None = Field(None, description="Why the task has not started.")
+    cancel_requested: bool = False
     attempts: list[AttemptInfo] = Field(description="The latest few, oldest first.")
-    progress: Progress | None
+    progress: Progress | None = None
     result: Any
-    error: str | None
+    error: str | None = None
 
 
 _KEPT: dict[str, Any] = {name: option.plain_type | None for name, option in KEPT_OPTIONS.items()}
@@ -59,7 +61,7 @@ class TaskInfo(_KeptOptions, _TaskFields, HasOptions):
 
 class TaskPage(View):
     tasks: list[TaskInfo]
-    next: str | None = Field(description="The cursor for the next page; null at the end.")
+    next: str | None = Field(None, description="The cursor for the next page; null at the end.")
     scanned: int = Field(description="How many tasks this page looked at.")
 
 
@@ -74,7 +76,9 @@ class QueueStats(View):
     failed: int
     canceled: int
     paused: bool
-    oldest_age: float | None = Field(description="Seconds that the oldest pending task has waited.")
+    oldest_age: float | None = Field(
+        None, description="Seconds that the oldest pending task has waited."
+    )
     total_done: int = Field(description="Tasks ever completed, kept or not.")
     total_failed: int = Field(description="Tasks that ever failed for good, kept or not.")
 
@@ -119,22 +123,24 @@ class ActivityMinute(View):
     at: datetime
     completed: int
     failed: int
-    depth: int | None = Field(description="The most tasks seen pending; null if nobody looked.")
+    depth: int | None = Field(
+        None, description="The most tasks seen pending; null if nobody looked."
+    )
 
 
 class ScheduleInfo(View):
     name: str
     source: Literal["api", "code"]
-    cron: str | None
-    every: float | None
+    cron: str | None = None
+    every: float | None = None
     tz: str
     overlap: bool
     task: dict[str, Any]
     next_run: datetime
-    last_run: datetime | None
-    last_task_id: str | None
-    skips: int
-    last_skip: datetime | None
+    last_run: datetime | None = None
+    last_task_id: str | None = None
+    skips: int = 0
+    last_skip: datetime | None = None
 
 
 class LimitInfo(View):

@@ -97,7 +97,7 @@ class Launch:
         return app
 
     def _set_up_logging(self) -> None:
-        for stream in (sys.stdout, sys.stderr):
+        for stream in (sys.__stdout__, sys.__stderr__):
             # What a handler prints shows at once in a pipe too, and in any encoding.
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(line_buffering=True, errors="backslashreplace")

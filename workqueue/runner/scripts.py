@@ -8,6 +8,7 @@ and goes on from inside the call, where a wrapper that was made on the spot is s
 import ast
 import sys
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,9 +43,8 @@ class Script:
                 raise SetupError(f"call {call}(app, wq) before run_{role}(..., app=app)")
             return mounts_of(self.app)[0].wq
         homes = (getattr(self.function, "__module__", ""), self.module) if role == "worker" else ()
-        return next(
-            filter(None, (only_workqueue(sys.modules[n]) for n in homes if n in sys.modules)), None
-        )
+        modules = filter(None, map(sys.modules.get, homes))
+        return next(filter(None, map(only_workqueue, modules)), None)
 
 
 class _Reached(BaseException):
@@ -54,7 +54,7 @@ class _Reached(BaseException):
 _go_on: ContextVar[Callable[[Script], object] | None] = ContextVar("go_on", default=None)
 
 
-def hand_over(script: Script) -> None:
+def hand_over(script: Script) -> Script:
     """For run_producer and run_worker. It returns only if Python itself is running the script."""
     if go_on := _go_on.get():
         _go_on.set(None)
@@ -62,6 +62,7 @@ def hand_over(script: Script) -> None:
     # multiprocessing imports the main module again in each child, unless it is a package's.
     name = getattr(sys.modules["__main__"].__spec__, "name", "")
     script.module = name if name.endswith(".__main__") else "__main__"
+    return script
 
 
 def is_script(role: Role) -> bool:
@@ -72,15 +73,14 @@ def is_script(role: Role) -> bool:
 
 
 def with_script[T](role: Role, module_name: str, then: Callable[[Script], T]) -> T:
-    errors: list[Exception] = []
-
-    def go_on(script: Script) -> T | None:
-        script.module = module_name
+    def go_on(script: Script) -> Future[T]:
+        """In a future, since an error in `then` is not one in the script."""
+        outcome, script.module = Future[T](), module_name
         try:
-            return then(script)
-        except Exception as error:  # not the script's doing, so loading() must not say that it is
-            errors.append(error)
-            return None
+            outcome.set_result(then(script))
+        except Exception as error:
+            outcome.set_exception(error)
+        return outcome
 
     token = _go_on.set(go_on)
     try:
@@ -88,10 +88,8 @@ def with_script[T](role: Role, module_name: str, then: Callable[[Script], T]) ->
         with loading(module_name):
             exec(_main_block(role, module_name, Path(module.__file__)), vars(module))
     except _Reached as reached:
-        if errors:
-            raise errors[0] from None
-        outcome: T = reached.args[0]
-        return outcome
+        outcome: Future[T] = reached.args[0]
+        return outcome.result()
     finally:
         _go_on.reset(token)
     return then(Script(getattr(module, FUNCTION_OF[role], None), module=module_name))

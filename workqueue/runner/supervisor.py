@@ -18,17 +18,12 @@ from workqueue.client.app import WorkQueue
 from workqueue.errors import WorkQueueError
 from workqueue.model.counters import Counters, Reading, sum_readings
 from workqueue.model.text import one_line
+from workqueue.runner import worker as running
 from workqueue.runner.launch import Launch
 from workqueue.runner.reloader import watch_for_changes
 from workqueue.runner.scripts import Script
 from workqueue.runner.signals import RELOAD, handle_signals, hold_reloads
 from workqueue.runner.starter import flask_app
-from workqueue.runner.worker import (
-    leave_stuck_handlers,
-    make_worker,
-    open_metrics_port,
-    run_until_stopped,
-)
 from workqueue.worker.loop import Worker
 from workqueue.worker.parent_death import die_with_parent
 
@@ -51,9 +46,9 @@ def _work_in_child(launch: Launch, environment: dict[str, str], pipe: Connection
         del os.environ[name]  # exported from a .env that may have changed since
 
     def serve(app: WorkQueue, _: object) -> Worker:
-        worker = make_worker(launch, app)
+        worker = running.make_worker(launch, app)
         threading.Thread(target=_give_readings, args=(app.counters, pipe), daemon=True).start()
-        run_until_stopped(worker)
+        running.run_until_stopped(worker)
         with suppress(OSError):
             pipe.send(app.counters.read())
         return worker
@@ -63,7 +58,7 @@ def _work_in_child(launch: Launch, environment: dict[str, str], pipe: Connection
     except WorkQueueError as error:
         print(f"Error: {one_line(str(error))}", file=sys.stderr)
         sys.exit(_CANNOT_START)
-    leave_stuck_handlers(worker, _WANTS_RESTART if worker.wants_restart else 0)
+    running.leave_stuck_handlers(worker, _WANTS_RESTART if worker.wants_restart else 0)
 
 
 def _give_readings(counters: Counters, pipe: Connection) -> None:
@@ -133,7 +128,7 @@ class Supervisor:
     def _supervise(self, app: WorkQueue, script: Script | None) -> None:
         self._has_loaded, flask = True, flask_app("worker", app, script)
         flask.before_request(lambda: self._sum_counters(app.counters))
-        open_metrics_port(self._launch, app, flask)
+        running.open_metrics_port(self._launch, app, flask)
         handle_signals(lambda _: self._stop(), self._reload)
         if self._watched:
             watch_for_changes(self._watched, app.settings, self._reload)

@@ -3,29 +3,19 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
-from typing import NamedTuple
+from typing import Any
 
 import msgspec
 
 from workqueue.errors import Conflict, InvalidInput, NotReplicated, RedisUnavailable, TooLarge
 from workqueue.model.fields import MAX_PARENTS
 from workqueue.model.task import MAX_BATCH_BYTES, MAX_BATCH_TASKS
-from workqueue.model.views import TaskInfo
 from workqueue.store.new_tasks import NewTask
-from workqueue.store.protocol import Message, Refusal, TaskRecord, without_none
+from workqueue.store.protocol import Enqueued, Label, Message, without_none
 from workqueue.store.redis.client import Client
 from workqueue.store.task_info import describe_tasks
 
 _COST_WITH_PARENTS = 4  # in plain tasks
-
-# From a task's position in a batch to its name in an error.
-Label = Callable[[int], str]
-
-
-class Enqueued(NamedTuple):
-    ids: list[str]
-    created: int
-    first: TaskInfo | None = None
 
 
 class _Run(Message):
@@ -33,22 +23,6 @@ class _Run(Message):
     type: str
     count: int
     retries: str | None = None
-
-
-class _Existing(Message):
-    index: int
-    id: str
-
-
-class _Reply(Message):
-    refusal: Refusal | None = None
-    existing: list[_Existing] = []
-    is_unusual: bool = False
-    has_more: bool = False
-    tasks: list[TaskRecord] = []
-
-
-_decode_reply = msgspec.json.Decoder(_Reply).decode
 
 
 def _plain_runs(tasks: Sequence[NewTask]) -> list[_Run] | None:
@@ -95,12 +69,12 @@ def in_steps(tasks: Sequence[NewTask]) -> Iterator[Sequence[NewTask]]:
     yield tasks[start:]
 
 
-def refusal_error(refusal: Refusal, task_id: str) -> Conflict | InvalidInput:
-    if refusal.cause == "conflict":
+def refusal_error(refusal: dict[str, Any], task_id: str) -> Conflict | InvalidInput:
+    if refusal["cause"] == "conflict":
         return Conflict(f"a task with the id {task_id!r} exists, with other content")
-    if refusal.cause == "unknown_parent":
+    if refusal["cause"] == "unknown_parent":
         return InvalidInput(
-            f"depends_on names {refusal.parent!r}, which is unknown or no longer kept"
+            f"depends_on names {refusal['parent']!r}, which is unknown or no longer kept"
         )
     return Conflict("there are 1,000 queues in use, which is the limit")
 
@@ -143,7 +117,7 @@ class Enqueuing:
         ids = [task.id for task in tasks]
         if not describe and (runs := _plain_runs(tasks)):
             pairs = [part for task in tasks for part in (task.id, task.body)]
-            if not self._send("enqueue_plain", {"runs": runs}, pairs, ids)[0].is_unusual:
+            if "is_unusual" not in self._send("enqueue_plain", {"runs": runs}, pairs, ids)[0]:
                 return Enqueued(ids, len(ids))
         request = without_none(
             new_tasks=[task.header() for task in tasks],
@@ -151,24 +125,24 @@ class Enqueuing:
             describe=MAX_PARENTS if describe else None,
         )
         reply, blobs = self._send("enqueue", request, [task.body for task in tasks], ids)
-        if reply.refusal:
-            error = refusal_error(reply.refusal, ids[reply.refusal.index])
-            raise error.at(label(reply.refusal.index)) if label else error
-        if reply.has_more:
+        if refusal := reply.get("refusal"):
+            error = refusal_error(refusal, ids[refusal["index"]])
+            raise error.at(label(refusal["index"])) if label else error
+        if reply["has_more"]:
             # The tasks are safe already, and any worker would finish this.
             with suppress(RedisUnavailable):
                 self._client.repeat("resolve")
         created = len(ids)
-        for existing in reply.existing:
+        for index, existing in reply.get("existing", ()):
             # An id that was made here is found again only by a resend.
-            if "fingerprint" in tasks[existing.index].options or existing.id != ids[existing.index]:
-                created -= 1
-            ids[existing.index] = existing.id
-        return Enqueued(ids, created, describe_tasks(reply.tasks, blobs)[0] if describe else None)
+            created -= "fingerprint" in tasks[index].options or existing != ids[index]
+            ids[index] = existing
+        first = describe_tasks(reply["tasks"], blobs)[0] if describe else None
+        return Enqueued(ids, created, first)
 
     def _send(
         self, script: str, request: object, bodies: Sequence[bytes | str], ids: list[str]
-    ) -> tuple[_Reply, list[bytes]]:
+    ) -> tuple[Any, list[bytes]]:
         try:
             fields, blobs = self._client.run(script, request, bodies, replicate=True)
         except RedisUnavailable as error:
@@ -176,4 +150,4 @@ class Enqueuing:
                 subject = f"task {ids[0]}" if len(ids) == 1 else "the tasks"
                 error.args, error.ids = (f"{error}; {subject} may exist all the same",), ids
             raise
-        return _decode_reply(fields), blobs
+        return msgspec.json.decode(fields), blobs

@@ -1,100 +1,61 @@
 """What workers say to Redis."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
-from msgspec.json import decode
 
-from workqueue.model.views import RunningTask, WorkerInfo
+from workqueue.model.views import WorkerInfo
 from workqueue.settings import Settings
-from workqueue.store.new_tasks import NewTask
 from workqueue.store.protocol import (
     ANY_TYPE,
-    LAST_CHANCE,
-    Completion,
-    Entry,
     FetchReply,
     FetchRequest,
     HeartbeatReply,
     Profile,
-    Refusal,
-    Report,
     decode_type,
 )
 from workqueue.store.redis.client import Client
-from workqueue.store.task_info import moment
 
 # An idle worker looks for itself this often, for the bare entries that peek.py does not see.
 IDLE_SECONDS = 0.5
 _HISTORY_SHARE_OF_MAXMEMORY = 5
 # Trimming history by one task costs about as much as by fifty.
 _TRIM_PAUSE = 0.01
+_SCRIPT = "ack_and_fetch"
 
 _decode_fetch_reply = msgspec.json.Decoder(FetchReply).decode
-decode_entry = msgspec.json.Decoder(Entry).decode
+
+Fetched = tuple[FetchReply, list[bytes]]
 
 
-class LiveWorker(NamedTuple):
-    info: WorkerInfo
-    profile: Profile
-
-
-class FleetStore:
-    def __init__(self, client: Client) -> None:
-        self._client = client
-
-    def session(self, worker: str, profile: Profile, settings: Settings) -> Session:
-        return Session(self._client, worker, profile, settings)
-
-    def live_workers(self) -> list[LiveWorker]:
-        workers = self._client.ask("workers").get("workers", ())
-        return sorted(map(_live_worker, workers), key=lambda worker: worker.info.id)
-
-    def bare_entries(self, queue: str) -> list[bytes]:
-        return self._client.run("read_bare", {"queue": queue})[1]
-
-    def adopt(self, queue: str, entries: list[bytes], tasks: list[NewTask]) -> list[Refusal]:
-        blobs = [
-            blob for pair in zip(entries, (t.body for t in tasks), strict=True) for blob in pair
-        ]
-        request = {"queue": queue, "new_tasks": [task.header() for task in tasks]}
-        reply = decode(self._client.run("adopt", request, blobs, resend=False)[0])
-        return msgspec.convert(reply.get("refusals", []), list[Refusal])
-
-
-def _live_worker(worker: dict[str, Any]) -> LiveWorker:
-    profile = decode(worker["profile"], type=Profile)
-    running = [
-        RunningTask(
-            id=task["id"],
-            type=decode_type(task["type"]),
-            queue=task["queue"],
-            started_at=moment(task["started"]),
-        )
-        for task in worker.get("running", ())
+def live_workers(client: Client) -> list[tuple[WorkerInfo, Profile]]:
+    workers = sorted(client.ask("workers").get("workers", ()), key=lambda worker: worker["id"])
+    return [
+        _live_worker(each, msgspec.json.decode(each["profile"], type=Profile)) for each in workers
     ]
-    info = WorkerInfo(
-        id=worker["id"],
+
+
+def _live_worker(worker: dict[str, Any], profile: Profile) -> tuple[WorkerInfo, Profile]:
+    running = sorted(worker.pop("running", ()), key=lambda task: task["started_at"])
+    return WorkerInfo(
+        **worker,
         host=profile.host,
         pid=profile.pid,
         queues=dict(zip(profile.queues, profile.weights, strict=True)),
-        types=[decode_type(encoded) for encoded in profile.types if encoded != ANY_TYPE],
+        types=[decode_type(each) for each in profile.types if each != ANY_TYPE],
         fallback=ANY_TYPE in profile.types,
         concurrency=profile.concurrency,
-        started_at=moment(profile.started),
-        seen_at=moment(worker["seen"]),
-        stopping=worker["stopping"],
-        running=sorted(running, key=lambda task: task.started_at),
-    )
-    return LiveWorker(info, profile)
+        started_at=profile.started,
+        running=[task | {"type": decode_type(task["type"])} for task in running],
+    ), profile
 
 
 class Session:
     """One worker's side of the conversation."""
 
-    def __init__(self, client: Client, worker: str, profile: Profile, settings: Settings) -> None:
+    def __init__(self, client: Client, settings: Settings, worker: str, profile: Profile) -> None:
         self._client = client
         self._worker = worker
         self.profile = profile
@@ -115,55 +76,35 @@ class Session:
         }
 
     def ack_and_fetch(
-        self,
-        reports: Sequence[Report],
-        completions: Sequence[Completion],
-        fetch: FetchRequest | None,
-        *,
-        wake: bool = False,
-        stopping: bool = False,
-        meanwhile: Callable[[], None] | None = None,
-    ) -> tuple[FetchReply, list[bytes]]:
-        """One round trip. `wake` ends this worker's wait_and_fetch; `stopping` bars its fetches."""
-        given = {
-            "reports": reports,
-            "completions": completions,
-            "fetch": fetch,
-            "wake": wake,
-            "stopping": stopping,
-        }
-        request: dict[str, Any] = {name: value for name, value in given.items() if value}
-        request["worker"] = self._worker
+        self, meanwhile: Callable[[], None] | None = None, **given: object
+    ) -> Fetched:
+        """One round trip. The script names the inputs; those that are empty are left out."""
+        request = {name: value for name, value in given.items() if value} | {"worker": self._worker}
         if (now := monotonic()) >= self._trim_at:
             request["retention"], self._trim_at = self._retention(), now + _TRIM_PAUSE
-        fields, entries = self._client.run(
-            "ack_and_fetch", request, resend=False, meanwhile=meanwhile
-        )
+        fields, entries = self._client.run(_SCRIPT, request, resend=False, meanwhile=meanwhile)
         reply = _decode_fetch_reply(fields)
         if reply.has_more:
             self._trim_at = 0
         return reply, entries
 
-    def wait_and_fetch(self, fetch: FetchRequest) -> tuple[FetchReply, list[bytes]]:
+    def wait_and_fetch(self, fetch: FetchRequest) -> Fetched:
         """Wait in BLPOP to be notified. The fetch is sent with it, so it runs straight away."""
         request = {"worker": self._worker, "fetch": fetch}
-        fields, entries = self._client.run(
-            "ack_and_fetch", request, resend=False, first=self._blpop
-        )
+        fields, entries = self._client.run(_SCRIPT, request, resend=False, first=self._blpop)
         return _decode_fetch_reply(fields), entries
 
     def heartbeat(self, *, connected_for: float, stopping: bool) -> HeartbeatReply:
-        request = {
-            "worker": self._worker,
-            "retention": self._retention(),
-            "profile": msgspec.json.encode(self.profile).decode(),
-            "lease": self.profile.lease,
-            "schedules": self.profile.schedules,
-            "connected_for": round(connected_for * 1000),
-            "stopping": stopping,
-            "last_chance": LAST_CHANCE,
-        }
-        return decode(self._client.run("heartbeat", request, resend=False)[0], type=HeartbeatReply)
+        reply = self._client.ask(
+            "heartbeat",
+            resend=False,
+            worker=self._worker,
+            profile=msgspec.json.encode(self.profile).decode(),
+            retention=self._retention(),
+            connected_for=round(connected_for * 1000),
+            stopping=stopping,
+        )
+        return msgspec.convert(reply, HeartbeatReply)
 
     def has_backlog(self) -> bool:
         reply = self._client.ask("backlog", worker=self._worker, queues=self.profile.queues)
@@ -171,6 +112,4 @@ class Session:
 
     def leave(self, *, has_crashed: bool = False) -> None:
         """Hand back all that is still held. `has_crashed` charges each of those tasks a crash."""
-        self._client.repeat(
-            "leave", worker=self._worker, has_crashed=has_crashed, last_chance=LAST_CHANCE
-        )
+        self._client.repeat("leave", worker=self._worker, has_crashed=has_crashed)

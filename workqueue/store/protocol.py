@@ -1,15 +1,22 @@
-"""What passes between Python and the scripts. Times are Redis's, in epoch milliseconds."""
+"""What passes in and out of the store. Times are Redis's, in epoch milliseconds."""
 
+from collections.abc import Callable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from urllib.parse import quote, unquote
 
+import msgspec
 from msgspec import Raw, Struct, defstruct, field
 
+from workqueue.model.limit import LimitSpec
 from workqueue.model.options import KEPT_OPTIONS, HasOptions
-from workqueue.model.task import State
+from workqueue.model.views import TaskInfo
 
 Pool = Literal["thread", "async", "process"]
+Action = Literal["cancel", "retry", "delete"]
+# From a task's position in a batch to its name in an error.
+Label = Callable[[int], str]
+IDS_PER_STEP = 500
 ANY_TYPE = "*"
 _EMPTY_TYPE = "%"
 
@@ -66,32 +73,20 @@ class Entry(Body, kw_only=True):
     parent_results: list[Raw] | None = None
 
 
-class Refusal(Message):
-    cause: Literal["conflict", "unknown_parent", "too_many_queues"]
-    index: int
-    parent: str = ""
+decode_entry = msgspec.json.Decoder(Entry).decode
 
 
-class TaskRecord(Message):
-    id: str
-    state: State
-    queue: str
+class Enqueued(NamedTuple):
+    ids: list[str]
     created: int
-    worker: str = ""
-    retries: int = 0
-    attempts: int = 0
-    started: int | None = None
-    ended: int | None = None
-    due: int | None = None
-    cancel: bool = False
-    reason: str | None = None
-    wait_set: str | None = None
-    waits: int = 0
-    is_served: bool = False
-    is_paused: bool = False
-    parents: list[str] = []
-    failed_parent: str | None = None
-    dependents: list[str] = []
+    first: TaskInfo | None = None
+
+
+class Scan(Message):
+    scanned: int
+    bytes: int
+    ids: list[str] = []
+    cursor: str | None = None
 
 
 class Completion(Message):
@@ -132,6 +127,13 @@ class Limit(Message):
     window: int | None = None
     max_running: int | None = None
     key: str | None = None
+
+
+def stored_limit(name: str, spec: LimitSpec) -> Limit:
+    limit = Limit(encode_type(name), **spec.model_dump())
+    if rate := spec.rate():
+        limit.starts, limit.window = rate[0], rate[1] * 1000
+    return limit
 
 
 class Capacity(Message, kw_only=True):
@@ -197,17 +199,6 @@ class HeartbeatReply(Message):
     held: list[Held] = []
     recovered: Recovered | None = None
     next_tick: int | None = None
-
-
-class StoredSchedule(Message):
-    name: str
-    source: Literal["api", "code"]
-    definition: str
-    next: int
-    last_id: str | None = None
-    last_run: int | None = None
-    skips: int = 0
-    last_skip: int | None = None
 
 
 def without_none(**fields: Any) -> dict[str, Any]:

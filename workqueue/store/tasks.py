@@ -1,39 +1,18 @@
 """Reading and managing tasks."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from itertools import batched
+from typing import Any
 
 import msgspec
-from msgspec import Raw
-from msgspec.json import decode
 
 from workqueue.model.task import DEFAULT_QUEUE
 from workqueue.model.views import ActivityMinute, FailureGroup, FailureGroups, QueueStats, TaskInfo
-from workqueue.store.protocol import (
-    Message,
-    TaskRecord,
-    decode_type,
-    encode_type,
-    without_none,
-)
+from workqueue.store.protocol import IDS_PER_STEP, Action, Scan, decode_type, encode_type
 from workqueue.store.redis.client import Client
-from workqueue.store.task_info import decode_failed_attempts, describe_tasks, moment
+from workqueue.store.task_info import describe_tasks, failed_attempts
 
-Action = Literal["cancel", "retry", "delete"]
-IDS_PER_STEP = 500
-MINUTE_MS = 60_000
-
-
-class Scan(Message):
-    scanned: int
-    bytes: int
-    ids: list[str] = []
-    cursor: str | None = None
-
-
-class _Described(Message):
-    reached: int
-    tasks: list[TaskRecord] = []
+_MINUTE_MS = 60_000
 
 
 def _needles(text: str) -> list[str]:
@@ -52,26 +31,20 @@ class TaskStore:
         """The tasks that exist among `ids`, naming up to `links` parents of each."""
         tasks: list[TaskInfo] = []
         while ids:
-            fields, blobs = self._client.run(
-                "describe", {"ids": ids[:IDS_PER_STEP], "links": links}
-            )
-            reply = decode(fields, type=_Described)
-            tasks += describe_tasks(reply.tasks, blobs)
-            ids = ids[reply.reached :]
+            reply = self._client.ask("describe", ids=ids[:IDS_PER_STEP], links=links)
+            tasks += describe_tasks(reply.get("tasks", ()), reply["blobs"])
+            ids = ids[reply["reached"] :]
         return tasks
 
     def existing(self, ids: Sequence[str]) -> set[str]:
-        steps = (ids[at : at + IDS_PER_STEP] for at in range(0, len(ids), IDS_PER_STEP))
+        steps = batched(ids, IDS_PER_STEP, strict=False)
         return {task.id for step in steps for task in self.describe(step, links=0)}
 
-    def scan(
-        self, section: str, *, task_type: str | None, text: str | None, **request: Any
-    ) -> Scan:
+    def scan(self, task_type: str | None, text: str | None, **request: Any) -> Scan:
         """One step of lua/scan.lua, which names the other inputs."""
+        request["type"] = None if task_type is None else encode_type(task_type)
         request["needles"] = _needles(text) if text else None
-        encoded = None if task_type is None else encode_type(task_type)
-        fields, _ = self._client.run("scan", without_none(section=section, type=encoded, **request))
-        return decode(fields, type=Scan)
+        return msgspec.convert(self._client.ask("scan", **request), Scan)
 
     def act(self, action: Action, ids: Sequence[str], only_state: str | None = None) -> list[str]:
         """Returns the script's answer for each id."""
@@ -97,13 +70,13 @@ class TaskStore:
                 answers[linking[task.id]] = "orphaned"
         return answers
 
-    def parent_results(self, task_id: str, count: int) -> list[Raw]:
-        results: list[Raw] = []
+    def parent_results(self, task_id: str, count: int) -> list[msgspec.Raw]:
+        results: list[msgspec.Raw] = []
         while len(results) < count:
-            _, step = self._client.run("parent_results", {"id": task_id, "skip": len(results)})
+            step = self._client.ask("parent_results", id=task_id, skip=len(results))["blobs"]
             if not step:
                 break
-            results += map(Raw, step)
+            results += map(msgspec.Raw, step)
         return results
 
     def set_paused(self, queue: str, paused: bool) -> None:
@@ -119,30 +92,20 @@ class TaskStore:
 
     def failure_groups(self, limit: int) -> FailureGroups:
         reply = self._client.ask("failure_groups", limit=limit)
-        groups = [
-            FailureGroup(
-                id=group["id"],
-                type=decode_type(group["type"]),
-                error="".join(
-                    last.error for last in decode_failed_attempts(group["attempts"])[-1:]
-                ),
-                count=group["count"],
-                first_seen=moment(group["first"]),
-                last_seen=moment(group["last"]),
-                latest_id=group["latest"],
-            )
-            for group in reply.get("groups", ())
-        ]
+        groups = []
+        for group, attempts in zip(reply.get("groups", ()), reply["blobs"], strict=True):
+            error = "".join(last.error or "" for last in failed_attempts(attempts)[-1:])
+            groups.append(FailureGroup(**group | {"type": decode_type(group["type"])}, error=error))
         return FailureGroups(groups=groups, total=reply["total"])
 
     def activity(self, minutes: int) -> list[ActivityMinute]:
         """Samples the depth, and returns the last `minutes` minutes, oldest first."""
-        fields, pairs = self._client.run("activity", {"read": minutes > 0})
+        reply = self._client.ask("activity", read=minutes > 0)
+        pairs, latest = reply["blobs"], reply["now"] // _MINUTE_MS
         figures = dict(zip(pairs[::2], map(int, pairs[1::2]), strict=True))
-        latest = decode(fields)["now"] // MINUTE_MS
         return [
             ActivityMinute(
-                at=moment(minute * MINUTE_MS),
+                at=minute * _MINUTE_MS,
                 completed=figures.get(b"%d completed" % minute, 0),
                 failed=figures.get(b"%d failed" % minute, 0),
                 depth=figures.get(b"%d depth" % minute),

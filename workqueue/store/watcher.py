@@ -6,8 +6,6 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import NamedTuple
 
-from msgspec.json import decode
-
 from workqueue.errors import WorkQueueError
 from workqueue.model.task import ENDED_STATES
 from workqueue.store.inbox import Inbox
@@ -57,8 +55,8 @@ class Watcher:
                     )
 
     def _look(self, task_id: str) -> None:
-        fields, blobs = self._client.run("watch", {"id": task_id, "watcher": self._name})
-        self._deliver(task_id, decode(fields)["state"], blobs[0] if blobs else b"null")
+        reply = self._client.ask("watch", id=task_id, watcher=self._name)
+        self._deliver(task_id, reply["state"], b"".join(reply["blobs"]) or b"null")
 
     def _look_at_all(self) -> None:
         for task_id in list(self._waiters):

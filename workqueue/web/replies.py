@@ -5,12 +5,11 @@ from typing import Any
 
 import pydantic_core
 from flask import Blueprint, Response, make_response, request
-from pydantic import Field
+from pydantic import BaseModel, Field
 from werkzeug.exceptions import HTTPException
 
 from workqueue import errors
 from workqueue.model.text import shorten
-from workqueue.model.views import View
 
 _MAX_ERROR = 4000
 _STATUSES: tuple[tuple[type[errors.WorkQueueError], int], ...] = (
@@ -22,7 +21,7 @@ _STATUSES: tuple[tuple[type[errors.WorkQueueError], int], ...] = (
 )
 
 
-class Error(View):
+class Error(BaseModel):
     error: str
     code: str
     ids: list[str] | None = Field(None, description="Tasks that may exist despite the error.")

@@ -7,10 +7,12 @@ from functools import partial
 from itertools import groupby
 from operator import attrgetter
 
+from msgspec import Struct
+
 from workqueue.client.context import Attempt, Failure
 from workqueue.model.counters import Counters
 from workqueue.model.text import one_line
-from workqueue.store import Completion, Report
+from workqueue.store.protocol import Completion, Report
 from workqueue.worker.failures import failure_report
 from workqueue.worker.runtime import Runtime
 from workqueue.worker.serial_executor import SerialExecutor
@@ -25,24 +27,17 @@ _LARGE_RESULT = _MAX_ACK_BYTES // _MAX_ACKS
 _token_of = attrgetter("claim.token")
 
 
-def _tell_verbosely(attempt: Attempt) -> None:
-    entry, outcome = attempt.entry, "failed" if attempt.failure else "completed"
-    milliseconds = (attempt.ended - attempt.started) * 1000
-    logger.debug(
-        "Task %s (%s) %s in %.1f ms", entry.id, one_line(entry.type), outcome, milliseconds
-    )
-
-
-class AckBatch:
+class AckBatch(Struct):
     """As much as one round trip reports. `attempts` are those that it lets go of."""
 
-    __slots__ = ("attempts", "completions", "reports", "size")
+    reports: list[Report] = []
+    completions: list[Completion] = []
+    attempts: list[Attempt] = []
+    size: int = 0
 
-    def __init__(self) -> None:
-        self.reports: list[Report] = []
-        self.completions: list[Completion] = []
-        self.attempts: list[Attempt] = []
-        self.size = 0
+    def is_full(self) -> bool:
+        count = max(len(self.attempts), len(self.reports))
+        return count >= _MAX_ACKS or self.size >= _MAX_ACK_BYTES
 
 
 class Acks:
@@ -76,7 +71,10 @@ class Acks:
         self._count(attempts)
         if logger.isEnabledFor(logging.DEBUG):
             for attempt in attempts:
-                _tell_verbosely(attempt)
+                task = f"{attempt.entry.id} ({one_line(attempt.entry.type)})"
+                outcome = "failed" if attempt.failure else "completed"
+                milliseconds = (attempt.ended - attempt.started) * 1000
+                logger.debug("Task %s %s in %.1f ms", task, outcome, milliseconds)
         for token, same_claim in groupby(attempts, _token_of):
             completed = []
             for attempt in same_claim:
@@ -90,12 +88,7 @@ class Acks:
                 self._add_completed(token, completed)
 
     def _open_batch(self) -> AckBatch:
-        last = self.batches[-1] if self.batches else None
-        if (
-            not last
-            or max(len(last.attempts), len(last.reports)) >= _MAX_ACKS
-            or last.size >= _MAX_ACK_BYTES
-        ):
+        if not self.batches or self.batches[-1].is_full():
             self.batches.append(AckBatch())
         return self.batches[-1]
 

@@ -1,7 +1,7 @@
 """The attempts that a worker holds, from their claim until they end."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from time import monotonic
 
 from msgspec import DecodeError
@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from workqueue.client.app import WorkQueue
 from workqueue.client.context import Attempt, Claim, Failure
-from workqueue.store import Pool as PoolName
-from workqueue.store import decode_entry
+from workqueue.store.protocol import Pool as PoolName
+from workqueue.store.protocol import decode_entry
 from workqueue.worker.acks import Acks
 from workqueue.worker.failures import log_failure, reason_not_to_run
 from workqueue.worker.pools.base import Pool, Post
@@ -33,12 +33,7 @@ class Dispatcher:
     """It belongs to the worker's loop, to which the pools send events through `post`."""
 
     def __init__(
-        self,
-        app: WorkQueue,
-        runtime: Runtime,
-        acks: Acks,
-        post: Post,
-        load_app: AppLoader | None,
+        self, app: WorkQueue, runtime: Runtime, acks: Acks, post: Post, load_app: AppLoader | None
     ) -> None:
         self._handlers = app.registry.handlers
         self.fallback = runtime.fallback
@@ -58,7 +53,7 @@ class Dispatcher:
 
         self.held: set[Attempt] = set()
         self.suspects = Suspects(self.held)
-        self._last_of_each_fetch: list[Attempt] = []
+        self._last_fetched: list[Attempt] = []
         self.next_deadline = NEVER
         self.start_window = StartWindow()
 
@@ -117,10 +112,9 @@ class Dispatcher:
         for pool in self.pools.values():
             if pool.arrived:
                 last = pool.arrived[-1]
-                self._last_of_each_fetch.append(last)
-                self.next_deadline = min(
-                    self.next_deadline, last.claim.received + _MAX_READY_SECONDS
-                )
+                self._last_fetched.append(last)
+                give_back_at = last.claim.received + _MAX_READY_SECONDS
+                self.next_deadline = min(self.next_deadline, give_back_at)
                 pool.dispatch()
 
     def collect(self, attempts: list[Attempt]) -> None:
@@ -130,26 +124,23 @@ class Dispatcher:
             late = [attempt for attempt in attempts if not attempt.started]
             self.start_window.note_miss(max(attempt.claim.promised_ms for attempt in late))
             self._give_back(late)
-        for pool, ended in self._by_pool(ran):
-            pool.load -= len(ended)
-            seconds = sum([attempt.ended - attempt.started for attempt in ended])
-            size = sum([attempt.size for attempt in ended])
-            pool.tune_prefetch(len(ended), seconds, size, ended[-1])
+        for name, pool in self._pool_for.items():
+            if ended := [attempt for attempt in ran if attempt.handler.pool == name]:
+                pool.load -= len(ended)
+                pool.tune_prefetch(ended)
         if ran:
             self._acks.record(ran)
 
     def enforce_deadlines(self, now: float) -> None:
         self.next_deadline = NEVER
-        waiting = [
-            last for last in self._last_of_each_fetch if not last.started and last in self.held
-        ]
-        self._last_of_each_fetch = []
+        waiting = [last for last in self._last_fetched if not last.started and last in self.held]
+        self._last_fetched = []
         for last in waiting:
             give_back_at = last.claim.received + _MAX_READY_SECONDS
             if give_back_at <= now:
                 self._give_back(self._pool_for[last.handler.pool].take_back())
             else:
-                self._last_of_each_fetch.append(last)
+                self._last_fetched.append(last)
                 self.next_deadline = min(self.next_deadline, give_back_at)
         for attempt in list(self.held):
             if attempt.ended or attempt.canceled or not (timeout := attempt.option("timeout")):
@@ -200,11 +191,3 @@ class Dispatcher:
         for attempt in attempts:
             self._pool_for[attempt.handler.pool].load -= 1
             self._acks.release(attempt)
-
-    def _by_pool(self, attempts: list[Attempt]) -> Iterator[tuple[Pool, list[Attempt]]]:
-        for name, pool in self._pool_for.items():
-            own = attempts
-            if len(self._pool_for) > 1:
-                own = [attempt for attempt in attempts if attempt.handler.pool == name]
-            if own:
-                yield pool, own

@@ -11,7 +11,7 @@ from workqueue.client.context import Attempt, Failure
 from workqueue.errors import Retry, SkipRetry
 from workqueue.model.text import digest, inert_lines, one_line, shorten
 from workqueue.model.validation import MAX_SECONDS
-from workqueue.store import LAST_CHANCE, Report
+from workqueue.store.protocol import LAST_CHANCE, Report
 
 logger = logging.getLogger("workqueue.task")
 

@@ -11,7 +11,7 @@ from functools import partial
 from workqueue.client.app import WorkQueue
 from workqueue.model.task import DEFAULT_QUEUE
 from workqueue.settings import DEFAULT_WEIGHTS
-from workqueue.store import (
+from workqueue.store.protocol import (
     ANY_TYPE,
     SUSPECT_CRASHES,
     Capacity,
@@ -32,11 +32,8 @@ def new_worker_id() -> str:
 def queue_weights(app: WorkQueue) -> dict[str, int]:
     """Unless the settings name the queues, a worker also serves any that its handlers name."""
     named = (handler.options.queue for handler in app.registry.handlers.values())
-    own = {
-        queue: DEFAULT_WEIGHTS.get(queue, DEFAULT_WEIGHTS[DEFAULT_QUEUE])
-        for queue in named
-        if queue
-    }
+    usual = DEFAULT_WEIGHTS[DEFAULT_QUEUE]
+    own = {queue: DEFAULT_WEIGHTS.get(queue, usual) for queue in named if queue}
     return app.settings.queues or DEFAULT_WEIGHTS | own
 
 

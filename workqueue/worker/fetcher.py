@@ -1,39 +1,24 @@
 """The round trips in which a worker reports on tasks and claims more, and its waits in between."""
 
-from collections.abc import Callable
 from functools import partial
 from time import monotonic
-from typing import Protocol
 
 from msgspec.structs import replace
 
 from workqueue.client.app import WorkQueue
-from workqueue.client.context import Claim, Host
+from workqueue.client.context import Claim
 from workqueue.errors import RedisUnavailable
 from workqueue.model.task import DEFAULT_QUEUE
-from workqueue.store import Capacity, FetchReply, FetchRequest, Session
+from workqueue.store import Fetched, Session
+from workqueue.store.protocol import Capacity, FetchRequest
 from workqueue.worker.acks import AckBatch, Acks
-from workqueue.worker.adoption import adopt_bare_entries
 from workqueue.worker.dispatcher import NEVER, Dispatcher
 from workqueue.worker.fetch_requests import FetchRequests
 from workqueue.worker.serial_executor import SerialExecutor
+lazy from workqueue.worker.loop import Worker
 
 # Other workers wait 3 s before they recover a task, so a claim younger than this is still ours.
 _CLAIM_LIFETIME = 2.5
-
-Claimed = tuple[FetchReply, list[bytes]]
-
-
-class Loop(Host, Protocol):
-    """What the fetcher needs of the worker's loop."""
-
-    def call_soon(self, call: Callable[[], None]) -> None: ...
-
-    def beat_soon(self) -> None: ...
-
-    def note_outage(self, error: RedisUnavailable) -> None: ...
-
-    def may_rest(self) -> bool: ...
 
 
 class Fetcher:
@@ -45,7 +30,7 @@ class Fetcher:
     def __init__(
         self,
         app: WorkQueue,
-        loop: Loop,
+        loop: Worker,
         session: Session,
         dispatcher: Dispatcher,
         acks: Acks,
@@ -73,7 +58,7 @@ class Fetcher:
         if self._bare_queue:
             self._dispatcher.dispatch()
             queue, self._bare_queue = self._bare_queue, None
-            adopt_bare_entries(self._store, queue)
+            self._store.adopt(queue)
 
         is_due, stopping = now >= self.task_due, self._loop.stopping
         fetch, wake = None, False
@@ -112,17 +97,17 @@ class Fetcher:
     def _may_find_more(self) -> bool:
         return self._unfilled is None or self._requests.outgrows(self._unfilled)
 
-    def _round_trip(self, fetch: FetchRequest | None, wake: bool) -> Claimed:
+    def _round_trip(self, fetch: FetchRequest | None, wake: bool) -> Fetched:
         batch = self._ack_batches.popleft() if self._ack_batches else AckBatch()
         try:
             # Handlers that started before the request is sent would hold the GIL and delay it.
             claimed = self._session.ack_and_fetch(
-                batch.reports,
-                batch.completions,
-                fetch,
+                meanwhile=self._dispatcher.dispatch,
+                reports=batch.reports,
+                completions=batch.completions,
+                fetch=fetch,
                 wake=wake,
                 stopping=self._loop.stopping,
-                meanwhile=self._dispatcher.dispatch,
             )
         except RedisUnavailable:
             if batch.reports or batch.completions:
@@ -139,12 +124,12 @@ class Fetcher:
 
     def _wait(self, fetch: FetchRequest, began: float) -> None:
         try:
-            outcome: Claimed | Exception = self._session.wait_and_fetch(fetch)
+            outcome: Fetched | Exception = self._session.wait_and_fetch(fetch)
         except Exception as error:
             outcome = error
         self._loop.call_soon(partial(self._end_wait, outcome, began))
 
-    def _end_wait(self, outcome: Claimed | Exception, began: float) -> None:
+    def _end_wait(self, outcome: Fetched | Exception, began: float) -> None:
         fetch, self.waiting = self.waiting, None
         if isinstance(outcome, RedisUnavailable):
             self._loop.note_outage(outcome)
@@ -157,7 +142,7 @@ class Fetcher:
                 for pool in self._dispatcher.pools.values():
                     pool.reset_prefetch()
 
-    def _take_claims(self, claimed: Claimed, fetch: FetchRequest | None, sent_at: float) -> None:
+    def _take_claims(self, claimed: Fetched, fetch: FetchRequest | None, sent_at: float) -> None:
         (reply, entries), now = claimed, monotonic()
         start_window = self._dispatcher.start_window
         start_window.note_clocks(reply.now, now)

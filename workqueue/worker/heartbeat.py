@@ -5,7 +5,8 @@ from time import monotonic
 
 from workqueue.client.app import WorkQueue
 from workqueue.errors import SetupError
-from workqueue.store import HeartbeatReply, Report, Session
+from workqueue.store import Session
+from workqueue.store.protocol import HeartbeatReply, Report
 from workqueue.worker.acks import Acks
 from workqueue.worker.cron import declare_schedules, fire_due_schedules
 from workqueue.worker.dispatcher import Dispatcher

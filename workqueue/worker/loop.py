@@ -14,7 +14,7 @@ from workqueue.client.app import WorkQueue
 from workqueue.client.context import Attempt
 from workqueue.errors import RedisUnavailable, ScriptError, WorkQueueError
 from workqueue.model.counters import TypeCounts
-from workqueue.store import Report
+from workqueue.store.protocol import Report
 from workqueue.worker.acks import Acks
 from workqueue.worker.dispatcher import NEVER, Dispatcher
 from workqueue.worker.fetch_requests import new_worker_id, profile_of
@@ -63,7 +63,7 @@ class Worker:
         self._acks = Acks(TaskLog(app.settings.log_file), app.counters, hooks, self.call_soon)
         self.dispatcher = Dispatcher(app, self._runtime, self._acks, self._events.put, load_app)
         self.profile = profile_of(app, self.dispatcher)
-        self._session = app.store.fleet.session(self.id, self.profile, app.settings)
+        self._session = app.store.session(app.settings, self.id, self.profile)
         self._heartbeat = Heartbeat(app, self._session, self.dispatcher, self._acks)
         self._fetcher = Fetcher(
             app, self, self._session, self.dispatcher, self._acks, peeks=not burst

@@ -1,7 +1,7 @@
 """Tasks whose workers have died under them. None may take a bystander with it."""
 
 from workqueue.client.context import Attempt
-from workqueue.store import LAST_CHANCE, SUSPECT_CRASHES
+from workqueue.store.protocol import LAST_CHANCE, SUSPECT_CRASHES
 
 
 class Suspects:

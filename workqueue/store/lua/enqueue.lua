@@ -29,6 +29,6 @@ if ctx.input.describe then
 end
 reply.has_more, reply.existing = has_more, {}
 for i, new in ipairs(new_tasks) do
-  if new.same_as then table.insert(reply.existing, {index = i - 1, id = new.same_as}) end
+  if new.same_as then table.insert(reply.existing, {i - 1, new.same_as}) end
 end
 return reply, blobs

@@ -1,4 +1,4 @@
--- The live workers. Returns: workers (id, profile, seen, stopping, and running: id, type, queue, started).
+-- The live workers. Returns: workers (id, profile, seen_at, stopping, running).
 local fleet = require('lib.fleet')
 local tasks = require('lib.tasks')
 
@@ -12,7 +12,7 @@ for _, worker in ipairs(workers) do
     if task and task.lease then
       worker.running = worker.running or {}
       table.insert(worker.running,
-        {id = task.id, type = task.type, queue = task.queue, started = tonumber(task.lease.started)})
+        {id = task.id, type = task.type, queue = task.queue, started_at = tonumber(task.lease.started)})
     end
   end
 end

@@ -136,9 +136,10 @@ class Client:
                 pool.put_back(connection)
                 return reply
 
-    def ask(self, script: str, /, *, resend: bool = True, **request: Any) -> Any:
-        """Run a script for its named outputs. An input that is None is left out."""
-        return msgspec.json.decode(self.run(script, without_none(**request), resend=resend)[0])
+    def ask(self, script: str, /, *blobs: bytes, resend: bool = True, **request: Any) -> Any:
+        """Run a script for its named outputs, with its blobs under `blobs`."""
+        fields, returned = self.run(script, without_none(**request), blobs, resend=resend)
+        return {**msgspec.json.decode(fields), "blobs": returned}
 
     def repeat(self, script: str, /, **request: Any) -> None:
         """Run a script's steps until it has no more."""

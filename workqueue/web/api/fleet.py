@@ -6,8 +6,8 @@ from workqueue.client.submit import TaskRequest, prepare
 from workqueue.errors import InvalidInput
 from workqueue.model.limit import LimitSpec
 from workqueue.model.schedule import ScheduleSpec
-from workqueue.model.views import LimitInfo, QueueStats, ScheduleInfo, View, WorkerInfo
-from workqueue.web.api.openapi import Operation
+from workqueue.model.views import LimitInfo, QueueStats, ScheduleInfo, WorkerInfo
+from workqueue.web.api.openapi import Operation, view_of
 from workqueue.web.current import admin, mounted
 from workqueue.web.reading import read_body
 from workqueue.web.replies import json_reply
@@ -18,27 +18,11 @@ _SCHEDULE = "/api/v1/schedules/<name>"
 _LIMIT = "/api/v1/limits/<workqueue_text:type>"
 
 
-class Queues(View):
-    queues: list[QueueStats]
-
-
-class Workers(View):
-    workers: list[WorkerInfo]
-
-
-class Schedules(View):
-    schedules: list[ScheduleInfo]
-
-
-class Limits(View):
-    limits: list[LimitInfo]
-
-
 @routes.get("/api/v1/queues/stats")
-@Operation({200: Queues})
+@Operation({200: view_of("Queues", queues=list[QueueStats])})
 def queue_stats() -> Response:
     """Counts for each queue."""
-    return json_reply(Queues(queues=admin().queue_stats()))
+    return json_reply({"queues": admin().queue_stats()})
 
 
 @routes.post("/api/v1/queues/<name>/pause")
@@ -56,17 +40,17 @@ def resume_queue(name: str) -> Response:
 
 
 @routes.get("/api/v1/workers")
-@Operation({200: Workers})
+@Operation({200: view_of("Workers", workers=list[WorkerInfo])})
 def list_workers() -> Response:
     """The live workers."""
-    return json_reply(Workers(workers=admin().workers()))
+    return json_reply({"workers": admin().workers()})
 
 
 @routes.get("/api/v1/schedules")
-@Operation({200: Schedules})
+@Operation({200: view_of("Schedules", schedules=list[ScheduleInfo])})
 def list_schedules() -> Response:
     """All schedules."""
-    return json_reply(Schedules(schedules=admin().schedules.all()))
+    return json_reply({"schedules": admin().schedules.all()})
 
 
 @routes.get(_SCHEDULE)
@@ -94,10 +78,10 @@ def delete_schedule(name: str) -> Response:
 
 
 @routes.get("/api/v1/limits")
-@Operation({200: Limits})
+@Operation({200: view_of("Limits", limits=list[LimitInfo])})
 def list_limits() -> Response:
     """All limits."""
-    return json_reply(Limits(limits=admin().limits.all()))
+    return json_reply({"limits": admin().limits.all()})
 
 
 @routes.get(_LIMIT)

@@ -1,13 +1,18 @@
-"""The OpenAPI document, made from the routes and the models that validate."""
+"""The OpenAPI document, made from the routes and the models that validate.
+
+It gives each value's plain form. The API also takes the looser ones that docs/http.md lists, and it
+checks what a schema cannot say, such as that a parent exists or that two fields agree.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from http import HTTPStatus
+from typing import Any
 
 from flask import Response, current_app
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
 from workqueue import __version__
@@ -15,7 +20,6 @@ from workqueue.client.app import WorkQueue
 from workqueue.model.fields import NAME_SCHEMA, TYPE_SCHEMA
 from workqueue.model.task import TaskSpec
 from workqueue.model.views import View
-from workqueue.web.api.input_schemas import AcceptedInput, Schema, query_schemas
 from workqueue.web.current import Mount
 from workqueue.web.replies import Error
 
@@ -28,8 +32,7 @@ _IDEMPOTENCY_KEY = {
     "description": "Sending the same key again returns what the first request queued.",
     "schema": {"type": "string", "pattern": "^[\\t -~]*[!#-~][\\t -~]*$"},
 }
-
-
+Schema = dict[str, Any]
 ViewFunction = Callable[..., Response]
 
 
@@ -51,37 +54,27 @@ class Operation:
         return view
 
 
-class TaskId(View):
-    id: str
+def view_of(name: str, **fields: Any) -> type[View]:
+    """For a reply that only wraps its fields."""
+    return create_model(name, __base__=View, **fields)
 
 
 _OPERATIONS: dict[object, Operation] = {}
 # The view itself is in producer.py.
-_ENQUEUE = Operation(
-    {200: TaskId},
-    (400, 409, 413),
-    TaskSpec,
-    without_redis=500,
-    name="enqueue",
-    summary="Enqueue a task and get its id.",
-)
+_ENQUEUE = Operation({200: view_of("TaskId", id=str)}, (400, 409, 413), TaskSpec, without_redis=500)
+_ENQUEUE.name, _ENQUEUE.summary = "enqueue", "Enqueue a task and get its id."
 
 
 def _routes(mount: Mount) -> Iterator[tuple[str, str, Operation]]:
     """Each one's method, its path under the prefix, and its description."""
     for rule in current_app.url_map.iter_rules():
-        path, view = (
-            rule.rule.removeprefix(mount.prefix),
-            current_app.view_functions.get(rule.endpoint),
-        )
+        path = rule.rule.removeprefix(mount.prefix)
+        view = current_app.view_functions.get(rule.endpoint)
+        method = min((rule.methods or {"GET"}) - {"HEAD", "OPTIONS"}, default="").lower()
         if rule.rule == f"{mount.prefix}/enqueue":
-            yield "post", path, _ENQUEUE
+            yield method, path, _ENQUEUE
         elif rule.endpoint.startswith(f"{mount.name}.") and view in _OPERATIONS:
-            yield (
-                min((rule.methods or set()) - {"HEAD", "OPTIONS"}).lower(),
-                path,
-                _OPERATIONS[view],
-            )
+            yield method, path, _OPERATIONS[view]
 
 
 @lru_cache(maxsize=8)
@@ -91,17 +84,13 @@ def openapi_document(mount: Mount) -> Schema:
     for _, _, route in routes:
         models += [(model, "serialization") for model in route.replies.values() if model]
         models += [(route.body, "validation")] if route.body else []
-    _, definitions = models_json_schema(
-        models, ref_template=_SCHEMAS + "{model}", schema_generator=AcceptedInput
-    )
-    schemas = definitions["$defs"]
+    schemas = models_json_schema(models, ref_template=_SCHEMAS + "{model}")[1]["$defs"]
     _add_payload_schemas(mount.wq, schemas)
 
     paths: dict[str, Schema] = {}
     for method, path, route in routes:
-        paths.setdefault(_PATH_VALUE.sub(r"{\1}", path), {})[method] = _operation(
-            method, path, route
-        )
+        operations = paths.setdefault(_PATH_VALUE.sub(r"{\1}", path), {})
+        operations[method] = _operation(method, path, route)
     return {
         "openapi": "3.1.0",
         "info": {"title": "WorkQueue", "version": __version__},
@@ -128,7 +117,7 @@ def _operation(method: str, path: str, route: Operation) -> Schema:
         {"name": name, "in": "path", "required": True, "schema": _PATH_SCHEMAS[name]}
         for name in _PATH_VALUE.findall(path)
     ]
-    query = query_schemas(route.query) if route.query else {}
+    query = route.query.model_json_schema()["properties"] if route.query else {}
     parameters += [
         {"name": name, "in": "query", "allowEmptyValue": True, "schema": schema}
         for name, schema in query.items()
@@ -151,13 +140,6 @@ def _operation(method: str, path: str, route: Operation) -> Schema:
     return operation
 
 
-def _payload_rule(reference: str, is_required: bool) -> Schema:
-    payload = {"$ref": reference}
-    if is_required:
-        return {"properties": {"payload": payload}, "required": ["payload"]}
-    return {"properties": {"payload": {"anyOf": [payload, {"type": "null"}]}}}
-
-
 def _add_payload_schemas(app: WorkQueue, schemas: Schema) -> None:
     rules = []
     for task_type, handler in app.registry.handlers.items():
@@ -170,11 +152,10 @@ def _add_payload_schemas(app: WorkQueue, schemas: Schema) -> None:
             )
             schemas.update({f"{name}.{part}": of for part, of in schema.pop("$defs", {}).items()})
             schemas[name] = {**schema, "title": task_type}
+            then = {"properties": {"payload": {"$ref": _SCHEMAS + name}}}
+            required = {"required": ["payload"]} if schema.get("required") else {}
             rules.append(
-                {
-                    "if": {"properties": {"type": {"const": task_type}}},
-                    "then": _payload_rule(_SCHEMAS + name, bool(schema.get("required"))),
-                }
+                {"if": {"properties": {"type": {"const": task_type}}}, "then": then | required}
             )
     if rules:
         schemas["TaskSpec"].setdefault("allOf", []).extend(rules)

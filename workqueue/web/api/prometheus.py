@@ -1,16 +1,11 @@
 """Figures in Prometheus's format: the fleet's from the producer, and each worker's own."""
 
 from collections.abc import Iterable, Iterator
+from types import SimpleNamespace
+from typing import Any
 
 from flask import Response
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from prometheus_client.core import (
-    CounterMetricFamily,
-    GaugeMetricFamily,
-    HistogramMetricFamily,
-    Metric,
-)
-from prometheus_client.registry import Collector
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, core, generate_latest
 from prometheus_client.utils import floatToGoString
 
 from workqueue.admin import Admin
@@ -20,25 +15,20 @@ from workqueue.model.task import STATES
 _BOUNDS = [floatToGoString(bound) for bound in BUCKETS]  # type: ignore[no-untyped-call]
 
 
-class _Given(Collector):
-    def __init__(self, metrics: Iterable[Metric]) -> None:
-        self._metrics = list(metrics)
-
-    def collect(self) -> Iterable[Metric]:
-        return self._metrics
+def prometheus_reply(metrics: Iterable[core.Metric]) -> Response:
+    registry: Any = SimpleNamespace(collect=lambda: metrics)
+    return Response(generate_latest(registry), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def prometheus_reply(metrics: Iterable[Metric]) -> Response:
-    return Response(generate_latest(_Given(metrics)), content_type=CONTENT_TYPE_PLAIN_0_0_4)
-
-
-def fleet_metrics(admin: Admin) -> Iterator[Metric]:
-    tasks = GaugeMetricFamily("workqueue_tasks", "Tasks in each state.", labels=["queue", "state"])
-    oldest = GaugeMetricFamily(
+def fleet_metrics(admin: Admin) -> Iterator[core.Metric]:
+    tasks = core.GaugeMetricFamily(
+        "workqueue_tasks", "Tasks in each state.", labels=["queue", "state"]
+    )
+    oldest = core.GaugeMetricFamily(
         "workqueue_oldest_wait_seconds", "Wait of the oldest pending task.", labels=["queue"]
     )
-    paused = GaugeMetricFamily("workqueue_queue_paused", "1 while paused.", labels=["queue"])
-    ended = CounterMetricFamily(
+    paused = core.GaugeMetricFamily("workqueue_queue_paused", "1 while paused.", labels=["queue"])
+    ended = core.CounterMetricFamily(
         "workqueue_tasks_ended", "Tasks that ever ended.", labels=["queue", "state"]
     )
     for queue in admin.queue_stats():
@@ -49,17 +39,19 @@ def fleet_metrics(admin: Admin) -> Iterator[Metric]:
         ended.add_metric([queue.name, "completed"], queue.total_done)
         ended.add_metric([queue.name, "failed"], queue.total_failed)
     yield from (tasks, oldest, paused, ended)
-    yield GaugeMetricFamily("workqueue_workers", "Live workers.", value=len(admin.workers()))
+    yield core.GaugeMetricFamily("workqueue_workers", "Live workers.", value=len(admin.workers()))
 
 
-def worker_metrics(reading: Reading) -> Iterator[Metric]:
-    attempts = CounterMetricFamily(
+def worker_metrics(reading: Reading) -> Iterator[core.Metric]:
+    attempts = core.CounterMetricFamily(
         "workqueue_attempts", "Attempts by this worker.", labels=["type", "outcome"]
     )
-    waits = HistogramMetricFamily(
+    waits = core.HistogramMetricFamily(
         "workqueue_wait_seconds", "Time from ready to claimed.", labels=["type"]
     )
-    runs = HistogramMetricFamily("workqueue_run_seconds", "Time in the handler.", labels=["type"])
+    runs = core.HistogramMetricFamily(
+        "workqueue_run_seconds", "Time in the handler.", labels=["type"]
+    )
     for task_type, counts in reading.items():
         attempts.add_metric([task_type, "success"], counts.done)
         attempts.add_metric([task_type, "failure"], counts.failed)

@@ -10,9 +10,9 @@ from workqueue.client.submit import BY_INDEX, TaskRequest, submit
 from workqueue.model.task import ENDED_STATES, MAX_BATCH_BYTES, TaskBatch, TaskSpec
 from workqueue.model.text import digest
 from workqueue.model.validation import AsNumber, InputModel
-from workqueue.model.views import TaskInfo, TaskPage, View
+from workqueue.model.views import TaskInfo, TaskPage
 from workqueue.store import NewTask
-from workqueue.web.api.openapi import Operation
+from workqueue.web.api.openapi import Operation, view_of
 from workqueue.web.api.waiting import wait_for_task
 from workqueue.web.current import admin, mounted, url_for
 from workqueue.web.reading import read_body, read_idempotency_key, read_query, read_task, read_trace
@@ -21,10 +21,7 @@ from workqueue.web.replies import json_reply
 routes = Blueprint("tasks", __name__)
 
 _CREATE_ERRORS = (400, 409, 413)
-
-
-class TaskIds(View):
-    ids: list[str]
+TaskIds = view_of("TaskIds", ids=list[str])
 
 
 class WaitQuery(InputModel):

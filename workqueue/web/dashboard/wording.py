@@ -1,6 +1,5 @@
 """The templates' filters: numbers, times and users' text, cut to a size that a page can bear."""
 
-from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -43,14 +42,5 @@ def _cut(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[:most]}…"
 
 
-FILTERS: dict[str, Callable[..., str]] = {
-    "number": number,
-    "counted": counted,
-    "duration": duration,
-    "relative": relative,
-    "utc": utc,
-    "line": line,
-    "lines": inert_lines,
-    "sentence": sentence,
-    "json": json_text,
-}
+_OWN = (number, counted, duration, relative, utc, line, inert_lines, sentence, json_text)
+FILTERS = {function.__name__: function for function in _OWN}

@@ -73,16 +73,12 @@ class Pool(ABC):
         self.reset_prefetch()
         return attempts
 
-    def tune_prefetch(self, count: int, seconds: float, size: int, last: Attempt) -> None:
-        """Set the prefetch from `count` attempts that just ended, given their totals."""
-        waited = last.started - last.claim.received
-        by_waiting = (
-            self._prefetch * _HORIZON / waited
-            if waited > _HORIZON
-            else self._prefetch + _RAMP * count
-        )
+    def tune_prefetch(self, ended: list[Attempt]) -> None:
+        count, seconds = len(ended), sum([each.ended - each.started for each in ended])
+        waited, before = ended[-1].started - ended[-1].claim.received, self._prefetch
+        by_waiting = before * _HORIZON / waited if waited > _HORIZON else before + _RAMP * count
         by_duration = self.size * _HORIZON * count / max(seconds, 1e-9)
-        by_size = _MAX_PREFETCH_BYTES * count / size
+        by_size = _MAX_PREFETCH_BYTES * count / sum([each.size for each in ended])
         self._prefetch = int(min(by_waiting, by_duration, by_size, _MAX_PREFETCH))
         self.is_quick = self._prefetch > 0 and seconds < _QUICK_SECONDS * count
 

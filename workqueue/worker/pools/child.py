@@ -12,7 +12,7 @@ from typing import Any
 
 from workqueue.client.app import WorkQueue
 from workqueue.client.context import Attempt, Claim
-from workqueue.store import decode_entry
+from workqueue.store.protocol import decode_entry
 from workqueue.worker.parent_death import die_with_parent
 from workqueue.worker.runtime import Runtime
 

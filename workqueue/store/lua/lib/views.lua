@@ -12,7 +12,7 @@ local function add_links(ctx, view, task, most)
   if task.extra.parents then
     local ids = ctx:call('LRANGE', ctx.keys.parents .. task.id, 0, most - 1)
     for i = 1, #ids do ids[i] = references.id_in(ids[i]) end
-    view.parents = #ids > 0 and ids or nil
+    view.depends_on = #ids > 0 and ids or nil
     if task.state == 'blocked' and ctx:exists(ctx.keys.failed) then
       for i, failed_at in ipairs(ctx:read_many('ZMSCORE', ctx.keys.failed, ids)) do
         if failed_at then view.failed_parent = ids[i] end
@@ -38,13 +38,14 @@ local function survey_fleet(ctx)
   return served
 end
 
+-- Fields of TaskInfo (model/views.py), and what task_info.py makes the others from.
 local function view_of(task)
   local extra, lease = task.extra, task.lease or {}
   return {
-    id = task.id, state = task.state, queue = task.queue, worker = lease.worker,
-    retries = tonumber(extra.left or task.retries), created = tonumber(task.created),
-    started = tonumber(lease.started or ''), ended = tonumber(lease.ended or ''), due = extra.due,
-    attempts = extra.attempts, cancel = extra.cancel, reason = extra.reason, wait_set = extra.lane, waits = extra.waits,
+    id = task.id, state = task.state, queue = task.queue, retries = tonumber(extra.left or task.retries),
+    created_at = tonumber(task.created), run_at = extra.due, cancel_requested = extra.cancel,
+    started_at = tonumber(lease.started or ''), ended_at = tonumber(lease.ended or ''),
+    worker = lease.worker, failures = extra.attempts, reason = extra.reason, wait_set = extra.lane, waits = extra.waits,
   }
 end
 

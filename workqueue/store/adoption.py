@@ -3,7 +3,9 @@
 from workqueue.errors import InvalidInput
 from workqueue.model.jsontext import read_json
 from workqueue.model.task import BareTaskSpec
-from workqueue.store import NewTask, Store, from_junk, from_spec, in_steps, refusal_error
+from workqueue.store.enqueuing import in_steps, refusal_error
+from workqueue.store.new_tasks import NewTask, from_junk, from_spec
+from workqueue.store.redis.client import Client
 
 # An entry that WorkQueue made has these too. It comes here if it has lost its record, or if
 # someone pushed a copy; either way it is a new task.
@@ -25,11 +27,17 @@ def _read_entry(entry: bytes, queue: str) -> NewTask:
         return from_junk(entry, queue, str(error))
 
 
-def adopt_bare_entries(store: Store, queue: str) -> None:
-    entries = store.fleet.bare_entries(queue)
+def adopt_bare_entries(client: Client, queue: str) -> None:
+    entries = client.ask("read_bare", queue=queue)["blobs"]
     tasks = list(next(in_steps([_read_entry(entry, queue) for entry in entries])))
-    del entries[len(tasks) :]
-    while entries and (refusals := store.fleet.adopt(queue, entries, tasks)):
-        for refusal in refusals:
-            problem = refusal_error(refusal, tasks[refusal.index].id)
-            tasks[refusal.index] = from_junk(entries[refusal.index], queue, str(problem))
+    while tasks:
+        blobs = (
+            blob for task, entry in zip(tasks, entries, strict=False) for blob in (entry, task.body)
+        )
+        headers = [task.header() for task in tasks]
+        reply = client.ask("adopt", *blobs, resend=False, queue=queue, new_tasks=headers)
+        if "refusals" not in reply:
+            return
+        for refusal in reply["refusals"]:
+            at = refusal["index"]
+            tasks[at] = from_junk(entries[at], queue, str(refusal_error(refusal, tasks[at].id)))
