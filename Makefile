@@ -42,7 +42,7 @@ build: .venv/dev-ready
 	$(BIN)/python -m build
 
 bench: .venv/dev-ready
-	$(BIN)/python -m bench.race $(ARGS)
+	$(BIN)/python -m bench $(ARGS)
 
 bench-scale: .venv/dev-ready
 	$(BIN)/python -m bench.scale $(ARGS)

@@ -1,1 +1,1 @@
-"""The benchmark race: WorkQueue beside its peers. Start with `python -m bench.race --help`."""
+"""The benchmark: WorkQueue beside its peers. Start with `python -m bench --help`."""

@@ -1,4 +1,4 @@
-"""Who races, at which version. Each one's settings are the docstring of its adapter."""
+"""Who is measured, at which version. Each one's settings are the docstring of its adapter."""
 
 import ast
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Literal
 # Every peer gets the fast Redis parser and the fast event loop.
 ACCELERATORS = ("hiredis==3.5.0", "uvloop==0.24.0")
 _REDIS = "redis==8.2.1"
-_HUEY = ("huey==3.6.1", _REDIS)
+_HUEY = ("huey==3.6.3", _REDIS)
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,10 @@ CONTENDERS = {
         Contender("huey", "Huey", "huey", _HUEY, crash_safe=False),
         Contender("huey-acks", "Huey with acks", "huey", _HUEY, variant="acks"),
         Contender(
-            "saq", "SAQ", "saq", ("saq==0.26.4", "redis==7.4.1", "typing-extensions==4.16.0")
+            "saq", "SAQ", "saq", ("saq==0.26.5", "redis==7.4.1", "typing-extensions==4.16.0")
         ),
         Contender("taskiq", "Taskiq", "taskiq", ("taskiq==0.13.0", "taskiq-redis==1.2.4", _REDIS)),
-        Contender("docket", "Docket", "docket", ("pydocket==0.36.4", _REDIS)),
+        Contender("docket", "Docket", "docket", ("pydocket==0.36.5", _REDIS)),
         Contender("bullmq", "BullMQ", "bullmq", ("bullmq==3.4.4", _REDIS)),
         Contender("plain", "Plain loop", "plain", (_REDIS,), "baseline", crash_safe=False),
         Contender(

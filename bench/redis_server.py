@@ -16,7 +16,7 @@ def server_version() -> str:
 
 @contextmanager
 def private_redis(directory: Path) -> Iterator[str]:
-    """Yield the URL of an empty server. It saves nothing, so the disk is not in the race."""
+    """Yield the URL of an empty server. It saves nothing, so the disk is not measured."""
     port = free_port()
     options = ["--bind", LOOPBACK, "--port", str(port), "--save", "", "--appendonly", "no"]
     with running([str(server_executable()), *options], directory / "redis.log"):

@@ -82,8 +82,8 @@ def _every_figure() -> str:
     lines = []
     for row in ROWS.values():
         unmeasured = [each for each in results.load(row, row.entrants) if not each.values]
-        for place, result in enumerate(results.ranked(row, row.entrants) + unmeasured):
-            lines.append(("" if place else row.title, result.contender.title, figure(row, result)))
+        for rank, result in enumerate(results.ranked(row, row.entrants) + unmeasured):
+            lines.append(("" if rank else row.title, result.contender.title, figure(row, result)))
     return _table(("Work", "Contender", "Figure"), lines)
 
 

@@ -1,4 +1,4 @@
-"""The rows of the race: the work, who does it, and the goals."""
+"""The rows of the benchmark: the work, who does it, and the goals."""
 
 from dataclasses import dataclass, replace
 

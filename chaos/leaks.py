@@ -12,16 +12,16 @@ PERMANENT_KEYS = {f"{_PREFIX}{name}" for name in ("meta", "queues", "chart")}
 _PERMANENT_FIELDS = (b"format", b"taken:", b"total-")
 
 
-def wait_for_zero(count: Callable[[], int], patience: float) -> None:
-    """Gives up, quietly, once the count has reached no new low for `patience` seconds."""
+def wait_for_zero(count: Callable[[], int], timeout: float) -> None:
+    """Gives up, quietly, once the count has reached no new low for `timeout` seconds."""
     lowest, deadline = float("inf"), float("inf")
     while (now := count()) and time.monotonic() < deadline:
         if now < lowest:
-            lowest, deadline = now, time.monotonic() + patience
+            lowest, deadline = now, time.monotonic() + timeout
         time.sleep(0.2)
 
 
-def clear_out(rig: Rig, ids: list[str], patience: float) -> None:
+def clear_out(rig: Rig, ids: list[str], timeout: float) -> None:
     """Deletes half of the tasks, and has a worker age out the rest."""
     rig.project.wq.admin.apply_to_ids("delete", ids[::2])
     worker = rig.start_worker(
@@ -33,7 +33,7 @@ def clear_out(rig: Rig, ids: list[str], patience: float) -> None:
         others = abs(client.zcard(f"{_PREFIX}workers") - 1)
         return int(rig.count("completed", "failed", "canceled") + others)
 
-    wait_for_zero(left_to_do, patience)
+    wait_for_zero(left_to_do, timeout)
     worker.stop()
     rig.project.wq.admin.apply_to_matching("delete", state="blocked")
 
@@ -51,5 +51,5 @@ def find_leaks(rig: Rig) -> list[str]:
         ]
 
     # A rate limit's key expires by itself, a window after its last start.
-    wait_for_zero(lambda: len(leaks()), patience=3)
+    wait_for_zero(lambda: len(leaks()), timeout=3)
     return leaks()

@@ -38,13 +38,13 @@ def _send_under_faults(
     def note(batch: list[Order], first_sent: float) -> None:
         accepted.update((order.id, Accepted(order, first_sent)) for order in batch)
 
-    # Faults are tied to places in the stream, so that a slow machine gets the same mix.
+    # Faults are tied to positions in the stream, so that a slow machine gets the same mix.
     dice = random.Random(seed)
-    places = [tasks * (number + dice.random()) / faults for number in range(faults)]
+    positions = [tasks * (number + dice.random()) / faults for number in range(faults)]
     with Sender(rig.url, itertools.islice(orders(seed), tasks), rate, note) as sender:
-        for number, (place, kind) in enumerate(zip(places, fleet.kinds(), strict=False), 1):
-            sender.allowed = place + tasks / faults
-            while sender.sent < place and not sender.is_done():
+        for number, (position, kind) in enumerate(zip(positions, fleet.kinds(), strict=False), 1):
+            sender.allowed = position + tasks / faults
+            while sender.sent < position and not sender.is_done():
                 time.sleep(0.002)
             time.sleep(dice.uniform(0, 0.02))
             fleet.deal(kind)

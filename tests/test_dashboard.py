@@ -25,8 +25,8 @@ POSTS = [
     "/ui/queues/low/resume",
     "/ui/schedules/run",
     *(
-        f"/ui/{verb}/{scope}"
-        for verb in ("retry", "cancel", "delete")
+        f"/ui/{action}/{scope}"
+        for action in ("retry", "cancel", "delete")
         for scope in ("selected", "matching")
     ),
 ]

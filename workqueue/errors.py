@@ -1,4 +1,4 @@
-"""Every error that WorkQueue raises, and the two that handlers raise to steer a retry."""
+"""Every error that WorkQueue raises, and the two that handlers raise to control a retry."""
 
 import math
 from collections.abc import Sequence

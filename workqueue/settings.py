@@ -150,8 +150,8 @@ def load_settings(
                 given[field] = value
                 origins[field] = source
 
-    def name_with_origin(place: str) -> str:
-        field, *rest = re.split(r"(?=[.[])", place.removesuffix(".[key]"), maxsplit=1)
+    def name_with_origin(location: str) -> str:
+        field, *rest = re.split(r"(?=[.[])", location.removesuffix(".[key]"), maxsplit=1)
         return f"{variable_name(field)}{''.join(rest)} (from {origins[field]})"
 
     for field, value in given.items():

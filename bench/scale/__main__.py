@@ -4,15 +4,15 @@ import argparse
 
 from bench.processes import exit_on_signals
 from bench.redis_server import server_version
-from bench.scale import backlog, fleet, operating, waiting
+from bench.scale import admin, backlog, fleet, waiting
 from bench.scale.rig import rig
 
 STUDIES = {
     "backlog": backlog.drain_by_size,
     "maxmemory": backlog.through_small_memory,
     "states": backlog.a_million_in_each_state,
-    "look-ups": operating.look_ups_by_size,
-    "operators": operating.pages_and_commands,
+    "look-ups": admin.look_ups_by_size,
+    "operators": admin.pages_and_commands,
     "limits": waiting.held_back,
     "graphs": waiting.graphs,
     "delays": waiting.lateness,

@@ -13,7 +13,7 @@ wq = WorkQueue()
 def process_task(task_type: str, payload: dict[str, Any]) -> Any:
     if task_type == "fail":
         raise RuntimeError(f"cause {'abcdefghij'[payload['n'] % 10]} for order {payload['n']}")
-    if task_type == "stamp":
+    if task_type == "clock":
         return time.time()
     if task_type == "gather":
         return len(current_task().parents)

@@ -28,7 +28,7 @@ def held_back(rig: Rig) -> Figures:
         for _ in range(100):
             time.sleep(0.02)
             sent = time.time()
-            waits.append(rig.wq.enqueue("stamp").result(10) - sent)
+            waits.append(rig.wq.enqueue("clock").result(10) - sent)
     yield (
         "100,000 tasks held back by a rate limit",
         f"Redis uses {share:.1%} of a core; an unrelated task starts in {_spread(waits)}; "
@@ -38,7 +38,7 @@ def held_back(rig: Rig) -> Figures:
 
 def _fan_in(rig: Rig, size: int) -> None:
     rig.wq.admin.pause("default")
-    parents = rig.wq.enqueue_many([{"type": "stamp"}] * size)
+    parents = rig.wq.enqueue_many([{"type": "clock"}] * size)
     child = rig.wq.enqueue("gather", depends_on=parents)
     child.get()
     rig.wq.admin.resume("default")
@@ -49,7 +49,7 @@ def _fan_in(rig: Rig, size: int) -> None:
 def _chain(rig: Rig, size: int) -> None:
     names = [f"chain-{size}-{number}" for number in range(size)]
     links = rig.wq.enqueue_many(
-        {"type": "stamp", "id": name, "depends_on": names[max(number - 1, 0) : number]}
+        {"type": "clock", "id": name, "depends_on": names[max(number - 1, 0) : number]}
         for number, name in enumerate(names)
     )
     links[-1].result(120)
@@ -74,6 +74,6 @@ def lateness(rig: Rig) -> Figures:
         late = []
         for _ in range(40):
             due = time.time() + chance.choice((0.01, 0.1, 0.1, 1.8)) * chance.uniform(0.5, 1)
-            handle = rig.wq.enqueue("stamp", run_at=datetime.fromtimestamp(due, UTC))
+            handle = rig.wq.enqueue("clock", run_at=datetime.fromtimestamp(due, UTC))
             late.append(handle.result(10) - due)
     yield "How late a delayed task starts on an idle worker", _spread(late)

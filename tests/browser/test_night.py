@@ -15,7 +15,7 @@ SHOP = """
 
     @wq.task(retries=1, backoff=0)
     def charge(order: int):
-        if not pathlib.Path("mended").exists():
+        if not pathlib.Path("fixed").exists():
             raise ConnectionError(f"gateway refused order {order}")
         return {"charged": order}
 
@@ -64,7 +64,7 @@ def test_paged_at_night_one_sees_what_fails_and_why_and_replays_it(shop, wq, vis
     expect(page.locator(".attempt pre").first).to_be_visible()
     expect(page.locator(".attempt pre").first).to_contain_text("ConnectionError: gateway refused")
 
-    shop.write("mended", "")
+    shop.write("fixed", "")
     page.get_by_role("link", name="Failures").click()
     worst.get_by_role("link", name="Retry all").click()
     expect(page.get_by_role("heading", name="Retry 30 tasks?")).to_be_visible()

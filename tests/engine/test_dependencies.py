@@ -57,13 +57,13 @@ def test_a_failed_parent_blocks_its_dependents_until_it_is_retried(project, wq):
     assert numbers(child.result(10)) == [1]
 
 
-@pytest.mark.parametrize(("verb", "fate"), [("cancel", "canceled"), ("delete", "deleted")])
-def test_dependents_are_canceled_with_the_reason_all_the_way_down(project, wq, verb, fate):
+@pytest.mark.parametrize(("action", "fate"), [("cancel", "canceled"), ("delete", "deleted")])
+def test_dependents_are_canceled_with_the_reason_all_the_way_down(project, wq, action, fate):
     chain = [{"type": "job", "id": f"t{n}", "depends_on": [f"t{n - 1}"]} for n in range(1, 1200)]
     fan = [{"type": "job", "depends_on": ["t0"]}] * 1200
     wq.enqueue_many([{"type": "job", "id": "t0"}, *chain, *fan])
 
-    wq.admin.apply(verb, "t0")
+    wq.admin.apply(action, "t0")
 
     assert project.count("blocked") == 0
     assert wq.admin.get("t1").error == f"task t0, which it depends on, was {fate}"

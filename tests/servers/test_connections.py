@@ -127,10 +127,10 @@ def test_an_idle_worker_asks_as_little_with_300_threads_as_with_3(new_project, s
         project = new_project(server.url)
         worker = project.worker(REDIS_URL=proxy.url, WORKQUEUE_CONCURRENCY=threads)
         project.wq.close()
-        settled = blpops() + 2
-        eventually(lambda: blpops() >= settled)
+        at_rest = blpops() + 2
+        eventually(lambda: blpops() >= at_rest)
         requests, began = proxy.requests, time.monotonic()
-        eventually(lambda: blpops() >= settled + 6)
+        eventually(lambda: blpops() >= at_rest + 6)
         rate = (proxy.requests - requests) / (time.monotonic() - began)
         connections = server.client.info()["connected_clients"] - 1
         worker.stop()

@@ -18,9 +18,9 @@ _handed_out = set()
 
 def free_port():
     """Below the range that the kernel gives to outgoing connections, so it stays free."""
-    lane = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 8
+    offset = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 8
     while True:
-        port = _ports.randrange(10_000 + lane, 32_000, 8)
+        port = _ports.randrange(10_000 + offset, 32_000, 8)
         if port in _handed_out:
             continue
         try:

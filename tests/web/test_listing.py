@@ -39,11 +39,11 @@ def test_a_bad_query_is_refused_by_name(api, query, cause):
     assert cause in refusal(api.get(f"{TASKS}?{query}"))
 
 
-@pytest.mark.parametrize("place", ["0.5", "nan", "1e99", "-1", "", "9" * 400 + " a", "é"])
+@pytest.mark.parametrize("position", ["0.5", "nan", "1e99", "-1", "", "9" * 400 + " a", "é"])
 @pytest.mark.parametrize("section", [[1, "default", True], [3, "", False], [-9, "", False]])
-def test_a_damaged_cursor_is_no_server_error(api, section, place):
+def test_a_damaged_cursor_is_no_server_error(api, section, position):
     create_many(api, [{"type": "job"}, {"type": "job", "delay": 60}] * 3)
-    cursor = base64.urlsafe_b64encode(json.dumps([section, place]).encode()).decode()
+    cursor = base64.urlsafe_b64encode(json.dumps([section, position]).encode()).decode()
 
     assert api.get(TASKS, params={"cursor": cursor}).status_code in (200, 400)
 

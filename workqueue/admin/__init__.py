@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import Future
-from contextlib import suppress
+from concurrent.futures import Future, wait
 from datetime import UTC, datetime
 from typing import Any
 
@@ -68,14 +67,10 @@ class Admin:
         self._store.watcher.watch(_possible(task_id), future, progress=progress)
         return future
 
-    def wait(self, task_id: str, seconds: float | None, *, progress: bool = False) -> TaskInfo:
-        """The task, once it ends (or reports progress, if asked) or `seconds` have passed."""
-        future = self.watch(task_id, progress=progress)
-        try:
-            with suppress(TimeoutError):
-                future.result(seconds)
-        finally:
-            future.cancel()
+    def wait(self, task_id: str, seconds: float | None) -> TaskInfo:
+        """The task, once it ends or `seconds` have passed."""
+        wait([future := self.watch(task_id)], seconds)
+        future.cancel()
         return self.get(task_id)
 
     def tasks(self, **query: Any) -> TaskPage:

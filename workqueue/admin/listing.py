@@ -31,8 +31,6 @@ _LISTING_ORDER: tuple[State, ...] = (
     "completed",
     "canceled",
 )
-
-
 _Position = Annotated[
     str, msgspec.Meta(pattern=r"^(-?[0-9]{1,18} [0-9]{1,18}|([0-9]{1,18} )?[!-~]{1,128})\Z")
 ]
@@ -78,11 +76,7 @@ def _sections(store: Store, wanted: TaskFilter, states: Sequence[State]) -> Iter
 
 
 def _scan(store: Store, section: _Section, wanted: TaskFilter, **step: Any) -> Scan:
-    step |= {
-        "section": section.state,
-        "queue": section.queue or wanted.queue,
-        "group": wanted.group,
-    }
+    step.update(section=section.state, queue=section.queue or wanted.queue, group=wanted.group)
     return store.tasks.scan(wanted.type, wanted.q, most=_SCANNED_PER_STEP, **step)
 
 

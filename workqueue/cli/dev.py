@@ -1,7 +1,6 @@
 """`workqueue dev`, `redis` and `init`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -9,9 +8,6 @@ from workqueue.cli.base import config_option, main
 from workqueue.errors import SetupError
 lazy from workqueue.runner.dev import develop, serve_redis
 lazy from workqueue.runner.starter import starter_file
-
-if TYPE_CHECKING:
-    pass
 
 
 @main.command

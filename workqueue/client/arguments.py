@@ -176,5 +176,5 @@ class Arguments:
         return named["result"]
 
     def _misfit(self, error: ValidationError) -> InvalidInput:
-        cause = explain(error, lambda place: f"payload.{place}".rstrip("."))
+        cause = explain(error, lambda location: f"payload.{location}".rstrip("."))
         return InvalidInput(f"{self._task_type}: {cause}")

@@ -1,26 +1,17 @@
 """Carries an OpenTelemetry trace from the caller to the handler (the extra `otel`)."""
 
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-_TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
-
-
-def _is_in_use() -> bool:
-    # An application that has not imported it has no spans, and need not have it installed.
-    return "opentelemetry.trace" in sys.modules
-
-
-def valid_traceparent(header: str | None) -> str | None:
-    return header if header and _TRACEPARENT.fullmatch(header) else None
+# An application that has not imported it has no spans, and need not have it installed.
+_MODULE = "opentelemetry.trace"
 
 
 def current_traceparent() -> str | None:
-    if not _is_in_use():
+    if _MODULE not in sys.modules:
         return None
-    span = sys.modules["opentelemetry.trace"].get_current_span().get_span_context()
+    span = sys.modules[_MODULE].get_current_span().get_span_context()
     if not span.is_valid:
         return None
     return f"00-{span.trace_id:032x}-{span.span_id:016x}-{span.trace_flags:02x}"
@@ -28,7 +19,7 @@ def current_traceparent() -> str | None:
 
 def span_maker() -> Callable[[str, str, str | None], AbstractContextManager[None]] | None:
     """Makes the context manager around a handler, if the application has set up a tracer."""
-    if not _is_in_use():
+    if _MODULE not in sys.modules:
         return None
     from opentelemetry import trace
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator

@@ -109,16 +109,16 @@ def _is_too_deep(encoded: bytes) -> bool:
     return bool(brackets)
 
 
-def _check_values(value: Any, place: str) -> None:
+def _check_values(value: Any, location: str) -> None:
     if isinstance(value, float) and not math.isfinite(value):
-        raise InvalidInput(f"{place} is NaN or infinite, which JSON cannot hold")
+        raise InvalidInput(f"{location} is NaN or infinite, which JSON cannot hold")
     if isinstance(value, int) and value <= _TOO_NEGATIVE:
-        raise InvalidInput(f"{place} is a number with too many digits")
+        raise InvalidInput(f"{location} is a number with too many digits")
     if isinstance(value, Secret | SecretStr | SecretBytes):
-        raise InvalidInput(f"{place} is a Secret, which would be stored as asterisks")
+        raise InvalidInput(f"{location} is a Secret, which would be stored as asterisks")
     if isinstance(value, dict):
         for name, child in value.items():
-            _check_values(child, f"{place}.{shorten(str(name), 60)}")
+            _check_values(child, f"{location}.{shorten(str(name), 60)}")
     elif isinstance(value, list | tuple | set | frozenset):
         for index, child in enumerate(value):
-            _check_values(child, f"{place}[{index}]")
+            _check_values(child, f"{location}[{index}]")

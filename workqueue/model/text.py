@@ -13,7 +13,7 @@ def _escape(match: re.Match[str]) -> str:
 
 
 def one_line(text: str) -> str:
-    """Escape, the way JSON does, whatever would break the line or steer a terminal."""
+    """Escape, the way JSON does, whatever would break the line or act on a terminal."""
     return text if text.isprintable() else _ACTIVE.sub(_escape, text)
 
 

@@ -109,21 +109,21 @@ def explain(error: ValidationError, rename: Callable[[str], str] = str) -> str:
 
 def _explain_one(problem: ErrorDetails, rename: Callable[[str], str]) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in problem["loc"])
-    place = shorten(rename("".join(steps).removeprefix(".")), 200)
+    location = shorten(rename("".join(steps).removeprefix(".")), 200)
     kind, given = problem["type"], problem["input"]
     if kind == "missing":
-        return f"{place} is required"
+        return f"{location} is required"
     if kind == "extra_forbidden":
-        return f"{place} is not expected"
+        return f"{location} is not expected"
     if kind == "value_error":
         message = problem["msg"].removeprefix("Value error, ")
         separator = " " if message.startswith("must") else ": "
-        return f"{place}{separator}{message}" if place else message
+        return f"{location}{separator}{message}" if location else message
     if kind == "too_long":
-        return f"{place} must have at most {problem['ctx']['max_length']:,} items"
+        return f"{location} must have at most {problem['ctx']['max_length']:,} items"
     expected = _EXPECTED.get(kind) or re.sub(r"^(Input|String) should", "must", problem["msg"])
     if not expected.startswith("must"):
-        return f"{place}: {expected}"
+        return f"{location}: {expected}"
     is_small = isinstance(given, str | float) or (isinstance(given, int) and abs(given) < 2**64)
     shown = shorten(repr(given), 60) if is_small else type(given).__name__
-    return f"{place or 'it'} {expected} (got {shown})"
+    return f"{location or 'it'} {expected} (got {shown})"

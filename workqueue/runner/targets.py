@@ -37,11 +37,11 @@ def import_object(target: str) -> Any:
     return getattr(module, name) if name else module
 
 
-def _module_at(place: str) -> str:
+def _module_at(spelled: str) -> str:
     """A module's name, given that or its path. A file elsewhere is imported from its own folder."""
-    if not (place.endswith(".py") or "/" in place or os.sep in place):
-        return place
-    path = Path(os.path.abspath(place.removesuffix(".py")))
+    if not (spelled.endswith(".py") or "/" in spelled or os.sep in spelled):
+        return spelled
+    path = Path(os.path.abspath(spelled.removesuffix(".py")))
     if path.is_relative_to(os.getcwd()):
         return ".".join(path.relative_to(os.getcwd()).parts)
     sys.path.insert(0, str(path.parent))

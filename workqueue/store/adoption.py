@@ -31,9 +31,7 @@ def adopt_bare_entries(client: Client, queue: str) -> None:
     entries = client.ask("read_bare", queue=queue)["blobs"]
     tasks = list(next(in_steps([_read_entry(entry, queue) for entry in entries])))
     while tasks:
-        blobs = (
-            blob for task, entry in zip(tasks, entries, strict=False) for blob in (entry, task.body)
-        )
+        blobs = [*(entries[at], task.body) for at, task in enumerate(tasks)]
         headers = [task.header() for task in tasks]
         reply = client.ask("adopt", *blobs, resend=False, queue=queue, new_tasks=headers)
         if "refusals" not in reply:

@@ -116,7 +116,7 @@ class Enqueuing:
         """All or nothing. `describe` reads the first task back in the same step."""
         ids = [task.id for task in tasks]
         if not describe and (runs := _plain_runs(tasks)):
-            pairs = [part for task in tasks for part in (task.id, task.body)]
+            pairs = [*(task.id, task.body) for task in tasks]
             if "is_unusual" not in self._send("enqueue_plain", {"runs": runs}, pairs, ids)[0]:
                 return Enqueued(ids, len(ids))
         request = without_none(

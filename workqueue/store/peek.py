@@ -7,6 +7,7 @@ from collections.abc import Callable
 from redis import RedisError
 from redis.connection import AbstractConnection
 
+from workqueue.model.task import BareTaskSpec
 from workqueue.store.redis.client import Client
 from workqueue.store.redis.errors import is_broken
 from workqueue.store.redis.url import REPLY_TIMEOUT
@@ -29,6 +30,7 @@ class Peek:
         self._armed = threading.Event()
         self._connection: AbstractConnection | None = None
         self.arm = self._armed.set
+        BareTaskSpec.model_rebuild()  # now, or the first bare task would wait for it
         threading.Thread(target=self._serve, name="peek", daemon=True).start()
 
     def _serve(self) -> None:

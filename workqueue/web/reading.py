@@ -1,18 +1,20 @@
 """Reading a request: its JSON body, its query, and the task that it holds."""
 
+import re
 from typing import Any
 
 from flask import request
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from workqueue.client.submit import TaskRequest
-from workqueue.client.tracing import valid_traceparent
 from workqueue.errors import InvalidInput, TooLarge
 from workqueue.model.fields import NAME_PATTERN
 from workqueue.model.jsontext import MAX_BYTES, MIB, read_json
 from workqueue.model.task import TaskSpec
 from workqueue.model.text import digest
 from workqueue.model.validation import InputModel
+
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 
 
 def read_body(max_bytes: int = MAX_BYTES) -> dict[str, Any]:
@@ -52,7 +54,8 @@ def read_idempotency_key() -> str | None:
 
 
 def read_trace() -> str | None:
-    return valid_traceparent(request.environ.get("HTTP_TRACEPARENT"))
+    header = request.environ.get("HTTP_TRACEPARENT", "")
+    return header if _TRACEPARENT.fullmatch(header) else None
 
 
 def read_task() -> TaskRequest:

@@ -77,9 +77,8 @@ class Dispatcher:
             handler = handlers.get(entry.type, fallback)
             attempt = Attempt(entry, handler, claim, len(raw_entry))
             self.held.add(attempt)
-            if (entry.crashes or entry.invalid) and not self._may_run(attempt):
-                continue
-            self._admit(attempt)
+            if not (entry.crashes or entry.invalid) or self._may_run(attempt):
+                self._admit(attempt)
         if self.suspects.waiting_to_be_alone:
             self._give_back_unstarted()
 
@@ -111,11 +110,12 @@ class Dispatcher:
             self._admit(isolated)
         for pool in self.pools.values():
             if pool.arrived:
-                last = pool.arrived[-1]
-                self._last_fetched.append(last)
-                give_back_at = last.claim.received + _MAX_READY_SECONDS
-                self.next_deadline = min(self.next_deadline, give_back_at)
+                self._watch_start(pool.arrived[-1])
                 pool.dispatch()
+
+    def _watch_start(self, last: Attempt) -> None:
+        self._last_fetched.append(last)
+        self.next_deadline = min(self.next_deadline, last.claim.received + _MAX_READY_SECONDS)
 
     def collect(self, attempts: list[Attempt]) -> None:
         """Takes what the pools have finished with, started or not."""
@@ -136,12 +136,10 @@ class Dispatcher:
         waiting = [last for last in self._last_fetched if not last.started and last in self.held]
         self._last_fetched = []
         for last in waiting:
-            give_back_at = last.claim.received + _MAX_READY_SECONDS
-            if give_back_at <= now:
+            if last.claim.received + _MAX_READY_SECONDS <= now:
                 self._give_back(self._pool_for[last.handler.pool].take_back())
             else:
-                self._last_fetched.append(last)
-                self.next_deadline = min(self.next_deadline, give_back_at)
+                self._watch_start(last)
         for attempt in list(self.held):
             if attempt.ended or attempt.canceled or not (timeout := attempt.option("timeout")):
                 continue

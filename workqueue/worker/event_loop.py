@@ -78,11 +78,11 @@ class EventLoop:
         # asyncio's own future would swap some errors for new ones that have no traceback.
         outcome: Future[T] = Future()
 
-        async def settle() -> None:
+        async def resolve() -> None:
             try:
                 outcome.set_result(await awaitable)
             except BaseException as error:
                 outcome.set_exception(error)
 
-        asyncio.run_coroutine_threadsafe(settle(), self.loop)
+        asyncio.run_coroutine_threadsafe(resolve(), self.loop)
         return outcome

@@ -9,7 +9,7 @@ from workqueue.admin import Admin
 # For each server process. The rest of its threads are always free for enqueues.
 MAX_WAITERS = 32
 
-_places = threading.BoundedSemaphore(MAX_WAITERS)
+_slots = threading.BoundedSemaphore(MAX_WAITERS)
 _stopping: Future[Any] = Future()
 
 
@@ -19,12 +19,12 @@ def release_waiters() -> None:
 
 def wait_for_task(admin: Admin, task_id: str, seconds: float, *, progress: bool) -> bool:
     """Returns False if it could not wait for as long as it was asked to."""
-    if not _places.acquire(blocking=False):
+    if not _slots.acquire(blocking=False):
         return False
     try:
         news = admin.watch(task_id, progress=progress)
         wait([news, _stopping], seconds, FIRST_COMPLETED)
         news.cancel()
     finally:
-        _places.release()
+        _slots.release()
     return not _stopping.done()

@@ -6,7 +6,7 @@ const PATIENCE_MS = 15000;
 const NOTICE_MS = 10000;
 const READERS_OWN = ["open", "style"]; // An unfolded attempt, a resized text box.
 const PAUSED_KEY = "workqueue-paused";
-const PLACE_KEY = "workqueue-place";
+const VIEW_KEY = "workqueue-view";
 
 const byId = (id) => document.getElementById(id);
 const all = (selector) => [...document.querySelectorAll(selector)];
@@ -113,11 +113,11 @@ function showSelection() {
 
 // A button loads its page anew; the reader should find it as they left it.
 function returnToPlace() {
-  const place = JSON.parse(sessionStorage.getItem(PLACE_KEY));
-  sessionStorage.removeItem(PLACE_KEY);
-  if (place?.href !== location.href) return;
-  scrollTo(0, place.top);
-  byId(place.focus)?.focus();
+  const view = JSON.parse(sessionStorage.getItem(VIEW_KEY));
+  sessionStorage.removeItem(VIEW_KEY);
+  if (view?.href !== location.href) return;
+  scrollTo(0, view.top);
+  byId(view.focus)?.focus();
 }
 
 document.addEventListener("change", ({ target }) => {
@@ -126,8 +126,8 @@ document.addEventListener("change", ({ target }) => {
 });
 
 document.addEventListener("submit", ({ submitter }) => {
-  const place = { href: location.href, top: scrollY, focus: submitter?.id };
-  sessionStorage.setItem(PLACE_KEY, JSON.stringify(place));
+  const view = { href: location.href, top: scrollY, focus: submitter?.id };
+  sessionStorage.setItem(VIEW_KEY, JSON.stringify(view));
   if (submitter?.dataset.busy) {
     submitter.disabled = true;
     submitter.dataset.idle = submitter.textContent;

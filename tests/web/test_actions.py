@@ -1,4 +1,4 @@
-"""Following and steering tasks, with `workqueue producer myapp:wq` and a worker."""
+"""Following and managing tasks, with `workqueue producer myapp:wq` and a worker."""
 
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from itertools import islice
@@ -20,8 +20,8 @@ def http(module_project, worker):
     return module_project.producer("myapp:wq").http
 
 
-def steer(http, task_id, verb):
-    return http.post(f"{TASKS}/{task_id}/{verb}")
+def act(http, task_id, action):
+    return http.post(f"{TASKS}/{task_id}/{action}")
 
 
 def test_a_completed_task_shows_its_result_and_its_attempt(http, worker):
@@ -33,8 +33,8 @@ def test_a_completed_task_shows_its_result_and_its_attempt(http, worker):
     (attempt,) = task["attempts"]
     assert f"-{worker.pid}-" in attempt["worker"]
     assert (attempt["started_at"], attempt["ended_at"]) == (task["started_at"], task["ended_at"])
-    assert "ended already" in refusal(steer(http, task["id"], "cancel"), 409, "conflict")
-    assert "is completed" in refusal(steer(http, task["id"], "retry"), 409, "conflict")
+    assert "ended already" in refusal(act(http, task["id"], "cancel"), 409, "conflict")
+    assert "is completed" in refusal(act(http, task["id"], "retry"), 409, "conflict")
 
 
 def test_a_failed_task_shows_its_attempts_and_runs_again_with_its_first_retries(http):
@@ -46,7 +46,7 @@ def test_a_failed_task_shows_its_attempts_and_runs_again_with_its_first_retries(
     assert "RuntimeError: no luck" in task["attempts"][1]["traceback"]
 
     assert ok(http.post("/api/v1/queues/LOW/pause"))["paused"]
-    task = ok(steer(http, task_id, "retry"))
+    task = ok(act(http, task_id, "retry"))
     assert (task["state"], task["retries"]) == ("pending", 1)
     assert task["waiting_for"] == "the paused queue low to be resumed"
     assert queues(http)["low"]["oldest_age"] >= 0
@@ -60,9 +60,9 @@ def test_a_failed_task_shows_its_attempts_and_runs_again_with_its_first_retries(
 def test_a_scheduled_task_can_be_canceled_or_run_now(http):
     first, second = (create(http, "echo", delay=3600)["id"] for _ in range(2))
 
-    assert ok(steer(http, first, "cancel"))["state"] == "canceled"
+    assert ok(act(http, first, "cancel"))["state"] == "canceled"
     for task_id in (first, second):
-        ok(steer(http, task_id, "retry"))
+        ok(act(http, task_id, "retry"))
         assert look_up(http, task_id, wait=30)["state"] == "completed"
 
 
@@ -79,7 +79,7 @@ def test_a_running_task_reports_progress_and_is_told_to_cancel(http, worker):
     assert behind["waiting_for"] == "its turn: the workers that can run it are busy"
     assert "cancel it first" in refusal(http.delete(f"{TASKS}/{task_id}"), 409, "conflict")
 
-    ok(steer(http, task_id, "cancel"), 202)
+    ok(act(http, task_id, "cancel"), 202)
     assert look_up(http, task_id, wait=30)["state"] == "canceled"
     assert http.delete(f"{TASKS}/{task_id}").status_code == 204
     refusal(http.get(f"{TASKS}/{task_id}"), 404, "not_found")
@@ -91,7 +91,7 @@ def test_waiting_for_names_a_backoff_a_parent_and_a_limit(http):
 
     child = create(http, "echo", depends_on=[retrying["id"]])
     assert child["waiting_for"] == f"task {retrying['id']} to complete"
-    ok(steer(http, retrying["id"], "retry"))
+    ok(act(http, retrying["id"], "retry"))
     reaches(http, retrying["id"], "failed")
     assert "which has failed" in look_up(http, child["id"])["waiting_for"]
 
@@ -107,8 +107,8 @@ def test_an_unknown_id_is_404_everywhere(http, task_id):
         http.get(path),
         http.get(f"{path}?wait=30"),
         http.delete(path),
-        steer(http, task_id, "cancel"),
-        steer(http, task_id, "retry"),
+        act(http, task_id, "cancel"),
+        act(http, task_id, "retry"),
     ):
         assert "never existed or is no longer kept" in refusal(reply, 404, "not_found")
 

@@ -1,4 +1,4 @@
-"""Race WorkQueue against its peers on private Redis servers, and print the table as Markdown.
+"""Measure WorkQueue against its peers on private Redis servers, and print the table as Markdown.
 
 Peers are installed into .bench/venvs. Results are saved in .bench/results as they come, and the
 table shows all that are saved, so a single row or contender can be run again.
@@ -18,7 +18,7 @@ from bench.schedule import Heat
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m bench.race", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     for flag, names in (("--rows", list(ROWS)), ("--contenders", list(CONTENDERS))):
         parser.add_argument(
             flag,

@@ -33,11 +33,11 @@ def open_every_gate(wq):
     wq.admin.apply_to_matching("retry", state="retry")
 
 
-@pytest.mark.parametrize("verb", ["cancel", "delete"])
-def test_a_canceled_or_deleted_task_does_not_run_after_a_restart(project, wq, server, verb):
+@pytest.mark.parametrize("action", ["cancel", "delete"])
+def test_a_canceled_or_deleted_task_does_not_run_after_a_restart(project, wq, server, action):
     worker, tasks = one_in_each_waiting_state(project, wq)
     for task in tasks.values():
-        wq.admin.apply(verb, task.id)
+        wq.admin.apply(action, task.id)
     worker.kill()
     before = len(starts(project))
     open_every_gate(wq)
@@ -45,7 +45,7 @@ def test_a_canceled_or_deleted_task_does_not_run_after_a_restart(project, wq, se
     assert project.worker(TARGET, "--burst", wait=False).exit_code() == 0
     assert [start["type"] for start in starts(project)[before:]] == ["parent"]
     for task in tasks.values():
-        with pytest.raises(TaskCanceled if verb == "cancel" else TaskNotFound):
+        with pytest.raises(TaskCanceled if action == "cancel" else TaskNotFound):
             task.result(0)
     assert server.client.keys("*stale*") == []
 
