@@ -88,7 +88,8 @@ class Queue(RuleBasedStateMachine):
         self.wq = WorkQueue(server.url)
         self.wq.admin.limits.put("limited", {"max_running": MAX_RUNNING})
         profile = Profile("host", 1, 0, 1000, QUEUES, [1, 1], ["*"], {}, {}, [])
-        self.sessions = {name: self.wq.store.session(name, profile) for name in WORKERS}
+        session, settings = self.wq.store.session, self.wq.settings
+        self.sessions = {name: session(settings, name, profile) for name in WORKERS}
         self.tasks = []
         self.old_claims = []
         self.tokens = 0

@@ -32,7 +32,7 @@ def around(task):
     ("mistake", "cause"),
     [
         (lambda wq: wq.task("mail"), r"task\(name='mail'\)"),
-        (lambda wq: wq.task(retry=3)(send), "send: there is no option retry"),
+        (lambda wq: wq.task(retry=3)(send), "send: @wq.task has no option retry"),
         (lambda wq: wq.task(retries=-1)(send), "send: retries must be"),
         (lambda wq: wq.task(name=" ")(send), "type must not be empty"),
         (lambda wq: [wq.task(send), wq.task(send)], "two handlers are named send"),

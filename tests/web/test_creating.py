@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from tests.web.calls import TASKS, count, create, create_many, listed, look_up, ok, refusal
+from workqueue.model.options import KEPT_OPTIONS
 
 BATCH = f"{TASKS}/batch"
 
@@ -27,6 +28,7 @@ def test_the_reply_is_the_task_and_where_to_find_it(api):
     assert ok(api.get(reply.headers["Location"])) == task
     assert datetime.fromisoformat(task.pop("created_at")).utcoffset() == timedelta(0)
     assert task == {
+        **dict.fromkeys(KEPT_OPTIONS),
         **fields,
         **dict.fromkeys(["run_at", "started_at", "ended_at", "progress", "result", "error"]),
         **{name: [] for name in ("depends_on", "dependents", "attempts")},

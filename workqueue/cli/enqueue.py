@@ -29,9 +29,8 @@ class _WithTaskOptions(OperatorCommand):
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
         for name in [name for name in OPTIONS if all(each.name != name for each in self.params)]:
             option, flag = OPTIONS[name], f"--{name.replace('_', '-')}"
-            click.option(flag, metavar=option.metavar, help=option.help, multiple=option.is_list)(
-                self
-            )
+            value: Any = {"metavar": option.metavar} if option.metavar else {"flag_value": "true"}
+            click.option(flag, help=option.help, multiple=option.is_list, **value)(self)
         return super().get_params(ctx)
 
 

@@ -243,7 +243,7 @@ class WorkQueue:
         given: dict[str, Any] = {"retries": DEFAULT_RETRIES, "backoff": DEFAULT_BACKOFF}
         given.update(registration)
         if unknown := given.keys() - Registration.__annotations__.keys():
-            raise SetupError(f"task {name}: there is no option {min(unknown)}")
+            raise SetupError(f"task {name}: @wq.task has no option {min(unknown)}")
         limit = {field: given[field] for field in _LIMIT_FIELDS if field in given}
         arguments = Arguments(name, function)
         if "key" in limit and not arguments.has(limit["key"]):

@@ -18,7 +18,8 @@ from workqueue.model.validation import PositiveSeconds, Seconds
 
 @dataclass(frozen=True)
 class Option:
-    """`rule` is the type that validates it, and `metavar` its value's name in `--help`.
+    """`rule` is the type that validates it. `metavar` is its value's name in `--help`, and says how
+    to read and show it: SECONDS, N, JSON, a list if it ends in `...`, and a switch if it is empty.
 
     One that `is_kept` is stored in the task's body, so the worker gets it and the task shows it.
     `for_scripts` converts it for lua/lib/create.lua, which gets nothing where that gives None.
@@ -128,10 +129,9 @@ class HasOptions:
 
 def shown_options(task: object) -> dict[str, str]:
     """The kept options that a task has, as `workqueue show` and the dashboard word them."""
-    return {
-        name.replace("_", " ").capitalize(): f"{value:g} s"
-        if option.metavar == "SECONDS"
-        else str(value)
-        for name, option in KEPT_OPTIONS.items()
-        if (value := getattr(task, name)) is not None
-    }
+    shown = {}
+    for name, option in KEPT_OPTIONS.items():
+        if (value := getattr(task, name)) is not None:
+            text = f"{value:g} s" if option.metavar == "SECONDS" else str(value)
+            shown[name.replace("_", " ").capitalize()] = text if option.metavar else text.lower()
+    return shown
