@@ -12,7 +12,7 @@ app = Flask(__name__, static_folder=None)
 wq = WorkQueue()  # finds Redis by REDIS_URL, in .env or the environment
 
 
-@wq.check
+@wq.check  # so that it applies under gunicorn and in tests too
 def check_task(task_type: str, payload: dict[str, Any]) -> None:
     """Your rules for what may be queued. Raising ValueError answers 400 with its message."""
     if task_type == "send_email":

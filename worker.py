@@ -13,7 +13,7 @@ app = Flask(__name__, static_folder=None)
 wq = WorkQueue()  # finds Redis by REDIS_URL, in .env or the environment
 
 
-@wq.fallback
+@wq.fallback  # it gets every type that has no @wq.task function
 def process_task(task_type: str, payload: dict[str, Any]) -> None:
     """Run one task. Raising makes the attempt fail. A new type is one more `elif`."""
     if task_type == "send_email":

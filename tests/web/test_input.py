@@ -224,5 +224,6 @@ def test_unknown_routes_and_methods_get_json_too(api):
         == "there is no route GET /api/v1/nothing"
     )
     reply = api.get("/enqueue")
-    assert refusal(reply, 405, "method_not_allowed") == "there is no route GET /enqueue"
+    cause = f"there is no route GET /enqueue; that path takes {reply.headers['Allow']}"
+    assert refusal(reply, 405, "method_not_allowed") == cause
     assert set(reply.headers["Allow"].split(", ")) == {"POST", "OPTIONS"}

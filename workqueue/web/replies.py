@@ -56,6 +56,7 @@ def _http_error_reply(error: HTTPException) -> Response:
     cause = error.description
     if error is request.routing_exception:
         cause = f"there is no route {request.method} {shorten(request.path, 200)}"
+        cause += f"; that path takes {headers['Allow']}" if "Allow" in headers else ""
     return json_reply(
         {"error": cause, "code": error.name.lower().replace(" ", "_")}, error.code, headers
     )
