@@ -16,6 +16,7 @@ STUDIES = {
     "limits": waiting.held_back,
     "graphs": waiting.graphs,
     "delays": waiting.lateness,
+    "bare": waiting.bare_pick_up,
     "fleet": fleet.twenty_workers,
 }
 

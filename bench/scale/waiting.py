@@ -77,3 +77,16 @@ def lateness(rig: Rig) -> Figures:
             handle = rig.wq.enqueue("clock", run_at=datetime.fromtimestamp(due, UTC))
             late.append(handle.result(10) - due)
     yield "How late a delayed task starts on an idle worker", _spread(late)
+
+
+def bare_pick_up(rig: Rig) -> Figures:
+    chance, waits = random.Random(0), []
+    with rig.worker():
+        for number in range(200):
+            time.sleep(chance.uniform(0.015, 0.035) if number else 1)
+            sent = time.time()
+            rig.redis.rpush("task_queue", f'{{"type": "clock", "id": "bare-{number}"}}')
+            time.sleep(0.02)  # asking at once would compete with the worker
+            rig.wait_for("total_done", number + 1)
+            waits.append(rig.wq.handle(f"bare-{number}").result(10) - sent)
+    yield "From a bare RPUSH to its start on an idle worker", _spread(waits)

@@ -7,6 +7,7 @@ import pytest
 
 from tests.cli.dev import press_ctrl_c
 from tests.support.servers import free_port
+from tests.support.waiting import eventually
 
 PASSWORD = 'a "b" \\ é#'
 
@@ -21,6 +22,23 @@ def test_it_serves_with_the_urls_password_and_keeps_its_data_to_itself(new_proje
     assert (rival.returncode, "another server keeps its data" in rival.stderr) == (1, True)
     assert (project.folder / ".workqueue").stat().st_mode & 0o077 == 0
     press_ctrl_c(redis)
+
+
+def test_half_a_write_from_a_kill_is_never_applied(new_project):
+    project = new_project(f"redis://127.0.0.1:{free_port()}")
+
+    def enqueue_and_stop(task_id):
+        redis = project.start("-m", "workqueue", "redis").says("Ctrl-C stops it")
+        eventually(lambda: project.run("enqueue", "a", "--id", task_id).returncode == 0)
+        pending = project.count("pending")
+        press_ctrl_c(redis)
+        return pending
+
+    enqueue_and_stop("torn")
+    (log,) = project.folder.glob(".workqueue/appendonlydir/*.incr.aof")
+    log.write_bytes(log.read_bytes()[:-3])
+
+    assert [enqueue_and_stop("first"), enqueue_and_stop("second")] == [1, 2]
 
 
 def test_it_starts_only_a_plain_local_server(cli, monkeypatch, tmp_path):

@@ -9,7 +9,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from tests.support.waiting import eventually
-from workqueue.runner.local_redis import server_executable
+from workqueue.runner.local_redis import drop_torn_transaction, server_executable
 from workqueue.worker.parent_death import start_program
 
 _ports = random.SystemRandom()
@@ -54,6 +54,7 @@ class RedisServer:
         self.process = None
 
     def start(self):
+        drop_torn_transaction(self.folder)  # as before `workqueue redis` starts one
         with (self.folder / "server.log").open("ab") as log:
             self.process = start_program(
                 [executable(), *self.flags], cwd=self.folder, stdout=log, stderr=subprocess.STDOUT

@@ -116,10 +116,19 @@ def _start(executable: Path, config: str) -> subprocess.Popen[bytes]:
     with _LOG_PATH.open("ab") as log:
         _lock(log)
         log.truncate(0)
+        drop_torn_transaction(DATA_FOLDER)
         # In a file, since anyone can read a command line.
         (DATA_FOLDER / "server.conf").write_text(config, encoding="utf-8")
         command = [str(executable.absolute()), "./server.conf"]
         return start_program(command, cwd=DATA_FOLDER, stdout=log, stderr=log)
+
+
+def drop_torn_transaction(folder: Path) -> None:
+    """A server killed in mid-write can keep half a script's writes, and apply them later."""
+    for path in folder.glob("appendonlydir/*.incr.aof"):
+        data = path.read_bytes()
+        if (start := data.rfind(b"*1\r\n$5\r\nMULTI\r\n")) > data.rfind(b"\r\nEXEC\r\n"):
+            os.truncate(path, start)
 
 
 def _lock(log: BinaryIO) -> None:

@@ -146,10 +146,9 @@ class Supervisor:
                 self._retire(member)
 
     def _may_start(self) -> bool:
-        is_short = len(self._members) < self._size
-        if self._broken_at_reload == self._reloads:
-            return False
-        return is_short and not self._is_stopping and time.monotonic() >= self._start_at
+        is_short = len(self._members) < self._size and not self._is_stopping
+        is_broken = self._broken_at_reload == self._reloads
+        return is_short and not is_broken and time.monotonic() >= self._start_at
 
     def _retire(self, member: _Member) -> None:
         with self._lock:

@@ -32,12 +32,11 @@ Fetched = tuple[FetchReply, list[bytes]]
 
 def live_workers(client: Client) -> list[tuple[WorkerInfo, Profile]]:
     workers = sorted(client.ask("workers").get("workers", ()), key=lambda worker: worker["id"])
-    return [
-        _live_worker(each, msgspec.json.decode(each["profile"], type=Profile)) for each in workers
-    ]
+    return list(map(_live_worker, workers))
 
 
-def _live_worker(worker: dict[str, Any], profile: Profile) -> tuple[WorkerInfo, Profile]:
+def _live_worker(worker: dict[str, Any]) -> tuple[WorkerInfo, Profile]:
+    profile = msgspec.json.decode(worker["profile"], type=Profile)
     running = sorted(worker.pop("running", ()), key=lambda task: task["started_at"])
     return WorkerInfo(
         **worker,

@@ -61,9 +61,8 @@ class Acks:
             batch.attempts.append(attempt)
 
     def release(self, attempt: Attempt) -> None:
-        report = Report(attempt.entry.id, attempt.claim.token, "release")
-        report.has_started = attempt.started > 0
-        self.add(report, attempt)
+        entry, token = attempt.entry, attempt.claim.token
+        self.add(Report(entry.id, token, "release", has_started=attempt.started > 0), attempt)
 
     def record(self, attempts: list[Attempt]) -> None:
         if self._log.is_on:

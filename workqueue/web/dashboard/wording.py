@@ -8,10 +8,6 @@ from workqueue.model.jsontext import show_json
 from workqueue.model.text import inert_lines, one_line
 
 
-def number(value: int) -> str:
-    return f"{value:,}"
-
-
 def relative(moment: datetime, now: datetime) -> str:
     seconds = int((moment - now).total_seconds())
     if seconds == 0:
@@ -42,5 +38,5 @@ def _cut(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[:most]}…"
 
 
-_OWN = (number, counted, duration, relative, utc, line, inert_lines, sentence, json_text)
-FILTERS = {function.__name__: function for function in _OWN}
+_OWN = (counted, duration, relative, utc, line, inert_lines, sentence, json_text)
+FILTERS = {function.__name__: function for function in _OWN} | {"number": "{:,}".format}
