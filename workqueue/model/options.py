@@ -67,38 +67,30 @@ class HandlerOptions(TypedDict, total=False):
     ]
     timeout: Annotated[
         float | timedelta | None,
-        Option(PositiveSeconds, "SECONDS", "How long an attempt may take."),
+        Option(PositiveSeconds, "SECONDS", "The limit on each attempt."),
     ]
 
 
 class Options(HandlerOptions, total=False):
-    id: Annotated[
-        str | None, Option(Name, "ID", "Sending it again makes no second task.", is_kept=False)
-    ]
+    id: Annotated[str | None, Option(Name, "ID", "Makes a resend harmless.", is_kept=False)]
     delay: Annotated[
         float | timedelta | None,
         Option(Seconds, "SECONDS", "Start after this long.", is_kept=False, for_scripts=_wait_ms),
     ]
     run_at: Annotated[
         datetime | str | None,
-        Option(
-            Time,
-            "TIME",
-            "Start at this time, as in 2030-01-31T09:00:00Z.",
-            is_kept=False,
-            for_scripts=_epoch_ms,
-        ),
+        Option(Time, "TIME", "Like 2030-01-31T09:00:00Z.", is_kept=False, for_scripts=_epoch_ms),
     ]
     unique: Annotated[
         str | None,
-        Option(UniqueKey, "KEY", "One live task at most has this key.", for_scripts=digest),
+        Option(UniqueKey, "KEY", "One live task for each key.", for_scripts=digest),
     ]
     depends_on: Annotated[
         Sequence[TaskReference | str] | None,
         Option(
             Parents,
             "ID...",
-            "Tasks that must complete first.",
+            "Tasks to complete first.",
             is_kept=False,
             for_scripts=lambda ids: ids or None,
         ),
