@@ -23,7 +23,7 @@ from workqueue.settings import DEFAULT_WEIGHTS, Settings
 from workqueue.store import News, Store
 from workqueue.store.protocol import Action
 
-__all__ = ["STATES_FOR", "Action", "Admin", "TaskFilter", "TaskQuery"]
+__all__ = ["PAST_TENSE", "STATES_FOR", "Action", "Admin", "TaskFilter", "TaskQuery"]
 
 # The states in which each action does something.
 STATES_FOR: dict[Action, tuple[State, ...]] = {
@@ -31,6 +31,7 @@ STATES_FOR: dict[Action, tuple[State, ...]] = {
     "cancel": ("blocked", "scheduled", "retry", "pending", "active"),
     "delete": ("blocked", "scheduled", "retry", "pending", "failed", "completed", "canceled"),
 }
+PAST_TENSE: dict[Action, str] = {"cancel": "Canceled", "retry": "Retried", "delete": "Deleted"}
 _REFUSALS: dict[Action, str] = {
     "cancel": "it has ended already",
     "retry": "only a failed, canceled or delayed task can be retried",

@@ -33,7 +33,7 @@ class Schedules:
         """It overrides a schedule of that name in the code."""
         if not NAME_PATTERN.fullmatch(name):
             raise InvalidInput(f"a schedule's name {NAME_RULE}")
-        self._store.rules.put_schedule(name, ScheduleSpec.parse(spec))
+        self._store.rules.put_schedule(name, ScheduleSpec.parse(spec), self._store.tasks.now())
         return self.get(name)
 
     def delete(self, name: str) -> None:
@@ -46,7 +46,10 @@ class Schedules:
         return self._store.enqueue.one_step([from_spec(TaskSpec.parse(self.get(name).task))]).ids[0]
 
     def _in_force(self, names: list[str] | None) -> list[ScheduleInfo]:
-        declared = {name for _, profile in self._store.live_workers() for name in profile.schedules}
+        _, schedules = self._store.rules.schedules(names)
+        has_code = any(stored["source"] == "code" for stored in schedules)
+        workers = self._store.live_workers() if has_code else []
+        declared = {name for _, profile in workers for name in profile.schedules}
         return [
             ScheduleInfo(
                 **stored,
@@ -54,7 +57,7 @@ class Schedules:
                 next_run=stored["next"],
                 last_task_id=stored.get("last_id"),
             )
-            for stored in sorted(self._store.rules.schedules(names)[1], key=itemgetter("name"))
+            for stored in sorted(schedules, key=itemgetter("name"))
             if stored["source"] == "api" or stored["name"] in declared
         ]
 

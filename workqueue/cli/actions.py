@@ -11,12 +11,11 @@ from workqueue.cli.display import print_json, progress_bar
 from workqueue.cli.tasks import filter_options, read_filter
 from workqueue.errors import Conflict, InvalidInput, NotFound, WorkQueueError
 from workqueue.model.amounts import counted
-lazy from workqueue.admin import STATES_FOR, Action, Admin, TaskFilter
+lazy from workqueue.admin import PAST_TENSE, STATES_FOR, Action, Admin, TaskFilter
 lazy from workqueue.client.app import WorkQueue
 lazy from workqueue.model.task import TaskOptions
 lazy from workqueue.model.views import QueueStats
 
-_DONE: dict[Action, str] = {"cancel": "Canceled", "retry": "Retried", "delete": "Deleted"}
 _MAX_COUNTED = 10_000
 
 _selection_options = all_of(
@@ -75,7 +74,7 @@ def _act_on_ids(admin: Admin, action: Action, ids: Sequence[str], as_json: bool)
             continue
         count += 1
         if not as_json:
-            click.echo(f"{_DONE[action]} {task_id}" if is_done else f"Told {task_id} to stop")
+            click.echo(f"{PAST_TENSE[action]} {task_id}" if is_done else f"Told {task_id} to stop")
     if as_json:
         print_json({"count": count})
     sys.exit(int(exit_code))
@@ -91,14 +90,14 @@ def _act_on_matching(
     count = 0
     if not ask or _confirm(admin, action, fields):
         with progress_bar() as bar:
-            line = bar.add_task(_DONE[action], total=None)
+            line = bar.add_task(PAST_TENSE[action], total=None)
             count = admin.apply_to_matching(
                 action, lambda done: bar.update(line, completed=done), **fields
             )
     if as_json:
         print_json({"count": count})
     else:
-        click.echo(f"{_DONE[action]} {counted(count, 'task')}")
+        click.echo(f"{PAST_TENSE[action]} {counted(count, 'task')}")
 
 
 def _confirm(admin: Admin, action: Action, fields: dict[str, str]) -> bool:

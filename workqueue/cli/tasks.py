@@ -9,12 +9,12 @@ import click
 from workqueue.cli.base import all_of, note, operator_command
 from workqueue.cli.display import cell, print_json, print_table, script_json
 from workqueue.model.amounts import counted
-from workqueue.model.text import inert_lines, shorten
+from workqueue.model.text import inert_lines
 lazy from workqueue.admin import Admin
 lazy from workqueue.client.app import WorkQueue
 lazy from workqueue.model.jsontext import show_json
 lazy from workqueue.model.options import shown_options
-lazy from workqueue.model.views import AttemptInfo, TaskPage
+lazy from workqueue.model.views import AttemptInfo, TaskInfo
 
 _MAX_PAGE = 1000
 
@@ -38,11 +38,22 @@ def read_filter(failed: bool, search: str | None, **fields: str | None) -> dict[
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _pages(admin: Admin, query: dict[str, Any], every_page: bool) -> Iterator[TaskPage]:
-    query = {"limit": _MAX_PAGE, **query} if every_page else query
-    yield (page := admin.tasks(**query))
-    while every_page and page.next:
-        yield (page := admin.tasks(**{**query, "cursor": page.next}))
+class _Listing:
+    """Hands out tasks a page at a time, since all of them may not fit in memory."""
+
+    def __init__(self, admin: Admin, query: dict[str, Any], every_page: bool) -> None:
+        self._admin = admin
+        self._query = {"limit": _MAX_PAGE, **query} if every_page else query
+        self._every_page = every_page
+        self.page = admin.tasks(**self._query)
+        self.scanned = self.page.scanned
+
+    def __iter__(self) -> Iterator[TaskInfo]:
+        yield from self.page.tasks
+        while self._every_page and self.page.next:
+            self.page = self._admin.tasks(**{**self._query, "cursor": self.page.next})
+            self.scanned += self.page.scanned
+            yield from self.page.tasks
 
 
 @operator_command
@@ -52,27 +63,22 @@ def _pages(admin: Admin, query: dict[str, Any], every_page: bool) -> Iterator[Ta
 @click.option("--all", "every_page", is_flag=True, help="List every page.")
 def tasks(app: WorkQueue, every_page: bool, as_json: bool, **query: Any) -> None:
     """List tasks."""
-    rows, scanned, separator = [], 0, '{"tasks": ['
-    # A page at a time, since all the tasks may not fit in memory.
-    for page in _pages(app.admin, read_filter(**query), every_page):
-        scanned += page.scanned
-        for t in page.tasks:
-            if as_json:
-                click.echo(separator + script_json(t), nl=False)
-                separator = ", "
-            else:
-                detail = shorten(t.error or show_json(t.payload), 1000)
-                rows.append((t.id, t.state, t.queue, t.type, t.created_at, detail))
+    listing = _Listing(app.admin, read_filter(**query), every_page)
     if as_json:
-        click.echo(
-            f'{separator.strip(", ")}], "next": {script_json(page.next)}, "scanned": {scanned}}}'
-        )
+        click.echo('{"tasks": [', nl=False)
+        for position, task in enumerate(listing):
+            click.echo(f"{', ' if position else ''}{script_json(task)}", nl=False)
+        click.echo(f'], "next": {script_json(listing.page.next)}, "scanned": {listing.scanned}}}')
         return
-    print_table(
-        ("ID", "STATE", "QUEUE", "TYPE", "CREATED", "ERROR OR PAYLOAD"), rows, "No tasks found"
+    rows = (
+        (t.id, t.state, t.queue, t.type, t.created_at, t.error or show_json(t.payload))
+        for t in listing
     )
-    if page.next:
-        note(f"Looked at {counted(scanned, 'task')}. For more, add --all, or --cursor {page.next}")
+    headings = ("ID", "STATE", "QUEUE", "TYPE", "CREATED", "ERROR OR PAYLOAD")
+    print_table(headings, rows, "No tasks found")
+    if cursor := listing.page.next:
+        scanned = counted(listing.scanned, "task")
+        note(f"Looked at {scanned}. For more, add --all, or --cursor {cursor}")
 
 
 @operator_command

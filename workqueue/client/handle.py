@@ -39,7 +39,7 @@ class TaskHandle[R](TaskReference):
         try:
             news = future.result(timeout)
         except TimeoutError:
-            raise TimeoutError(f"task {self.id} has not ended after {timeout} s") from None
+            raise self._still_going(timeout) from None
         finally:
             future.cancel()
         return self._outcome(news)
@@ -57,13 +57,16 @@ class TaskHandle[R](TaskReference):
             if not future.done():
                 await asyncio.wait_for(asyncio.wrap_future(future), timeout)
         except TimeoutError:
-            raise TimeoutError(f"task {self.id} has not ended after {timeout} s") from None
+            raise self._still_going(timeout) from None
         finally:
             future.cancel()
         news = future.result()
         if news.word == "completed":
             return self._outcome(news)
         return await asyncio.to_thread(self._outcome, news)
+
+    def _still_going(self, timeout: float | None) -> TimeoutError:
+        return TimeoutError(f"task {self.id} has not ended after {timeout} s")
 
     def _outcome(self, news: News) -> R:
         if news.word == "completed":

@@ -61,7 +61,7 @@ class TaskInfo(_KeptOptions, _TaskFields, HasOptions):
 
 class TaskPage(View):
     tasks: list[TaskInfo]
-    next: str | None = Field(None, description="The cursor for the next page; null at the end.")
+    next: str | None = Field(description="The cursor for the next page; null at the end.")
     scanned: int = Field(description="How many tasks this page looked at.")
 
 
@@ -76,9 +76,7 @@ class QueueStats(View):
     failed: int
     canceled: int
     paused: bool
-    oldest_age: float | None = Field(
-        None, description="Seconds that the oldest pending task has waited."
-    )
+    oldest_age: float | None = Field(description="Seconds that the oldest pending task has waited.")
     total_done: int = Field(description="Tasks ever completed, kept or not.")
     total_failed: int = Field(description="Tasks that ever failed for good, kept or not.")
 
@@ -123,9 +121,7 @@ class ActivityMinute(View):
     at: datetime
     completed: int
     failed: int
-    depth: int | None = Field(
-        None, description="The most tasks seen pending; null if nobody looked."
-    )
+    depth: int | None = Field(description="The most tasks seen pending; null if nobody looked.")
 
 
 class ScheduleInfo(View):

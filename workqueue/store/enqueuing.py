@@ -135,7 +135,8 @@ class Enqueuing:
         created = len(ids)
         for index, existing in reply.get("existing", ()):
             # An id that was made here is found again only by a resend.
-            created -= "fingerprint" in tasks[index].options or existing != ids[index]
+            if "fingerprint" in tasks[index].options or existing != ids[index]:
+                created -= 1
             ids[index] = existing
         first = describe_tasks(reply["tasks"], blobs)[0] if describe else None
         return Enqueued(ids, created, first)

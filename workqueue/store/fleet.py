@@ -10,6 +10,7 @@ from workqueue.model.views import WorkerInfo
 from workqueue.settings import Settings
 from workqueue.store.protocol import (
     ANY_TYPE,
+    LAST_CHANCE,
     FetchReply,
     FetchRequest,
     HeartbeatReply,
@@ -102,6 +103,7 @@ class Session:
             retention=self._retention(),
             connected_for=round(connected_for * 1000),
             stopping=stopping,
+            last_chance=LAST_CHANCE,
         )
         return msgspec.convert(reply, HeartbeatReply)
 
@@ -111,4 +113,6 @@ class Session:
 
     def leave(self, *, has_crashed: bool = False) -> None:
         """Hand back all that is still held. `has_crashed` charges each of those tasks a crash."""
-        self._client.repeat("leave", worker=self._worker, has_crashed=has_crashed)
+        self._client.repeat(
+            "leave", worker=self._worker, has_crashed=has_crashed, last_chance=LAST_CHANCE
+        )

@@ -28,7 +28,7 @@ class RuleStore:
         return reply["now"], reply.get("schedules", [])
 
     def put_schedule(
-        self, name: str, spec: ScheduleSpec, declared: Sequence[str] | None = None
+        self, name: str, spec: ScheduleSpec, now: int, declared: Sequence[str] | None = None
     ) -> None:
         """`declared` is all of a worker's own schedules, if this is one of them."""
         request = without_none(
@@ -37,11 +37,10 @@ class RuleStore:
             declared=declared,
             definition=spec.model_dump_json(exclude_none=True),
             timing=spec.timing,
-            next=spec.tick_after(self._client.ask("now")["now"]),
+            next=spec.tick_after(now),
         )
-        if "is_full" in msgspec.json.decode(
-            self._client.run("set_schedule", request, replicate=True)[0]
-        ):
+        fields, _ = self._client.run("set_schedule", request, replicate=True)
+        if "is_full" in msgspec.json.decode(fields):
             raise Conflict("there are 10,000 schedules, which is the limit")
 
     def delete_schedule(self, name: str) -> None:
@@ -58,9 +57,8 @@ class RuleStore:
 
     def limits(self) -> list[Limit]:
         """Those that operators have set."""
-        return [
-            msgspec.json.decode(each, type=Limit) for each in self._client.ask("limits")["blobs"]
-        ]
+        stored = self._client.ask("limits")["blobs"]
+        return [msgspec.json.decode(each, type=Limit) for each in stored]
 
     def set_limit(self, name: str, spec: LimitSpec | None) -> None:
         """Sets an operator's limit, or with no spec removes it."""

@@ -13,7 +13,7 @@ logger = logging.getLogger("workqueue")
 
 def declare_schedules(store: Store, schedules: dict[str, ScheduleSpec]) -> None:
     for name, spec in schedules.items():
-        store.rules.put_schedule(name, spec, declared=list(schedules))
+        store.rules.put_schedule(name, spec, store.tasks.now(), declared=list(schedules))
 
 
 def fire_due_schedules(store: Store, own_names: list[str]) -> bool:

@@ -1,5 +1,5 @@
 -- A worker's sign of life, and its share of the upkeep: recovery, trimming, the chart.
--- Takes: worker, profile (JSON), connected_for, retention, stopping.
+-- Takes: worker, profile (JSON), connected_for, retention, stopping, last_chance (crashes).
 -- Returns: a HeartbeatReply (protocol.py).
 local chart = require('lib.chart')
 local fleet = require('lib.fleet')
@@ -35,7 +35,7 @@ if input.stopping then ctx:write('SADD', keys.stopping, me) end
 local reply, dead = {held = {}, next_tick = ctx:score_at(keys.ticks .. 'api', 0)}, find_dead()
 if dead then
   local has_crashed = ctx:call('SISMEMBER', keys.stopping, dead) == 0
-  reply.recovered = {worker = dead, tasks = (fleet.retire(ctx, dead, has_crashed))}
+  reply.recovered = {worker = dead, tasks = (fleet.retire(ctx, dead, has_crashed, input.last_chance))}
 end
 reply.has_more = history.resolve_and_trim(ctx, input.retention) or dead ~= nil
 chart.sample_depth(ctx)

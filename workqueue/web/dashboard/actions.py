@@ -2,7 +2,7 @@
 
 from flask import Blueprint, Response, request
 
-from workqueue.admin import STATES_FOR, Action, TaskFilter
+from workqueue.admin import PAST_TENSE, STATES_FOR, Action, TaskFilter
 from workqueue.model.amounts import counted
 from workqueue.model.task import State
 from workqueue.web.current import admin
@@ -14,7 +14,6 @@ pages = Blueprint("actions", __name__)
 _ACTION = f"<any({', '.join(STATES_FOR)}):action>"
 _SELECTED = f"/ui/{_ACTION}/selected"
 _MATCHING = f"/ui/{_ACTION}/matching"
-_PAST: dict[Action, str] = {"retry": "Retried", "cancel": "Canceled", "delete": "Deleted"}
 _NONE_SELECTED = "No task was selected."
 _EXAMPLES = 5
 
@@ -78,7 +77,7 @@ def resume(name: str) -> Response:
 
 
 def _report(action: Action, count: int) -> str:
-    return f"{_PAST[action]} {counted(count, 'task')}."
+    return f"{PAST_TENSE[action]} {counted(count, 'task')}."
 
 
 def _count(wanted: TaskFilter, states: list[State]) -> int | None:

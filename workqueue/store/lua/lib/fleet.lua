@@ -9,7 +9,6 @@ local tasks = require('lib.tasks')
 local util = require('lib.util')
 
 local fleet = {DEAD_AFTER = 3000}   -- ms of silence from a worker whose subscription has closed
-local LAST_CHANCE = 4               -- crashes, as in protocol.py
 
 -- False too where the server will not say.
 function fleet.is_subscribed(ctx, worker)
@@ -62,13 +61,13 @@ end
 
 -- Hands back a step's worth of a worker's tasks, and forgets the worker once it holds none.
 -- Returns how many it handed back, and whether it is gone.
-function fleet.retire(ctx, worker, has_crashed)
+function fleet.retire(ctx, worker, has_crashed, last_chance)
   local keys, returned, held = ctx.keys, 0, fleet.held_by(ctx, worker)
   acks.hand_back(ctx, held, function(task)
     if returned == util.STEP_TASKS or (returned > 0 and ctx:step_is_full()) then return 'stop' end
     returned = returned + 1
     -- One crash from failing, a task waits for its worker to hold nothing else before it starts.
-    if has_crashed and not (task.extra.crashes == LAST_CHANCE and #held > 1) then
+    if has_crashed and not (task.extra.crashes == last_chance and #held > 1) then
       tasks.set(ctx, task, 'crashes', (task.extra.crashes or 0) + 1)
       acks.record_failed_attempt(ctx, task, 'its worker died')
     end

@@ -2,7 +2,7 @@
 // without this script.
 
 const REFRESH_MS = 3000;
-const PATIENCE_MS = 15000;
+const TIMEOUT_MS = 15000;
 const NOTICE_MS = 10000;
 const READERS_OWN = ["open", "style"]; // An unfolded attempt, a resized text box.
 const PAUSED_KEY = "workqueue-paused";
@@ -65,7 +65,7 @@ const isAfter = (node, other) =>
 async function refresh() {
   let reply, html;
   try {
-    const signal = AbortSignal.timeout(PATIENCE_MS);
+    const signal = AbortSignal.timeout(TIMEOUT_MS);
     reply = await fetch(location.href, { headers: { "X-Refresh": "1" }, signal });
     html = await reply.text();
   } catch {
@@ -112,7 +112,7 @@ function showSelection() {
 }
 
 // A button loads its page anew; the reader should find it as they left it.
-function returnToPlace() {
+function restoreView() {
   const view = JSON.parse(sessionStorage.getItem(VIEW_KEY));
   sessionStorage.removeItem(VIEW_KEY);
   if (view?.href !== location.href) return;
@@ -150,6 +150,6 @@ addEventListener("pageshow", () => {
 });
 
 showSelection();
-returnToPlace();
+restoreView();
 setTimeout(() => byId("notice")?.remove(), NOTICE_MS);
 if (byId("live")) keepFresh(byId("live"));
