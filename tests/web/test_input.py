@@ -118,6 +118,9 @@ def test_a_bad_body_is_refused_with_its_cause(api, post, body, cause):
         ('"retries": 1.5', "retries must be a whole number"),
         ('"retries": "three"', "retries must be a number"),
         ('"retries": "1_0"', "retries must be a number"),
+        ('"retries": "+3"', "retries must be a number"),
+        ('"delay": "3."', "delay must be a number"),
+        ('"delay": "1e999"', "delay must be a finite number"),
         ('"retries": true', "retries must be a number"),
         ('"retries": [3]', "retries must be a whole number"),
         ('"retries": NaN', "retries must be a finite number"),
@@ -227,3 +230,10 @@ def test_unknown_routes_and_methods_get_json_too(api):
     cause = f"there is no route GET /enqueue; that path takes {reply.headers['Allow']}"
     assert refusal(reply, 405, "method_not_allowed") == cause
     assert set(reply.headers["Allow"].split(", ")) == {"POST", "OPTIONS"}
+
+
+def test_a_number_in_text_may_have_an_exponent(api):
+    """That is how Python spells a small float in a query."""
+    task = ok(api.post(TASKS, json={"type": "job", "timeout": "1e3"}), 201)
+
+    assert ok(api.get(f"{TASKS}/{task['id']}?wait=1e-05"))["timeout"] == 1000
