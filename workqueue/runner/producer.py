@@ -8,34 +8,34 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from flask import Flask
-from granian.constants import HTTPModes, Interfaces
+from granian.constants import HTTPModes, Interfaces, PyRuntimes
 from granian.log import LogLevels
 from granian.server import Server
 
 from workqueue.client.app import WorkQueue
 from workqueue.errors import RedisUnavailable, WorkQueueError
+from workqueue.runner.gateway import Gateway
 from workqueue.runner.launch import Launch, refuse_unusable_redis
-from workqueue.runner.ports import listen, refuse_open_door, url_of
+from workqueue.runner.ports import Reservation, refuse_open_door, url_of
 from workqueue.runner.scripts import Script
 from workqueue.runner.starter import flask_app
-from workqueue.web.api.waiting import MAX_WAITERS, release_waiters
+from workqueue.web.api.waiting import release_waiters
 from workqueue.worker.outage import OutageLog
 from workqueue.worker.parent_death import die_with_parent
 
 logger = logging.getLogger("workqueue")
 
-_THREADS_FOR_WORK = 8
+_MAX_REQUESTS = 2048
 _STOP_SECONDS = 5
 _LOOK_SECONDS = 1.0
 _LOOKS_PER_SAMPLE = 20
 
 
-def _load_in_child(launch: Launch) -> Flask:
+def _load_in_child(launch: Launch) -> Gateway:
     die_with_parent()
     flask = launch.run("producer", partial(flask_app, "producer"))
     _release_waiters_on_stop()
-    return flask
+    return Gateway(flask)
 
 
 def _release_waiters_on_stop() -> None:
@@ -71,22 +71,28 @@ def produce(launch: Launch, app: WorkQueue, script: Script | None) -> None:
     settings = app.settings
     refuse_unusable_redis(app)
     refuse_open_door(flask_app("producer", app, script))
-    # Granian would share a port that another Granian holds, and split the requests with it.
-    with listen(settings, settings.port_producer, "PORT_PRODUCER") as probe:
-        address = probe.getsockname()[0]
+    reservation = Reservation(settings, settings.port_producer, "PORT_PRODUCER")
     server = Server(
         "workqueue",
-        address=address,
+        address=reservation.address,
         port=settings.port_producer,
-        interface=Interfaces.WSGI,
+        interface=Interfaces.RSGI,
+        py_runtime=PyRuntimes.threading,
         http=HTTPModes.http1,
+        websockets=False,
         workers=settings.http_processes,
-        blocking_threads=MAX_WAITERS + _THREADS_FOR_WORK,
+        blocking_threads=_MAX_REQUESTS,
+        backpressure=_MAX_REQUESTS,
         backlog=4096,
         respawn_failed_workers=True,
         workers_kill_timeout=_STOP_SECONDS,
         log_level=LogLevels.error,
     )
-    logger.info("Producer listening on %s", url_of(settings, settings.port_producer))
-    threading.Thread(target=_watch_redis, args=(app,), name="redis-watch", daemon=True).start()
+
+    def watch() -> None:
+        reservation.keep_until_listening()
+        logger.info("Producer listening on %s", url_of(settings, settings.port_producer))
+        _watch_redis(app)
+
+    threading.Thread(target=watch, name="redis-watch", daemon=True).start()
     server.serve(target_loader=partial(_load_in_child, launch.for_child()), wrap_loader=False)
