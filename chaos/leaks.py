@@ -8,8 +8,8 @@ from chaos.faults import LEASE
 from chaos.rig import Rig
 
 _PREFIX = "{task_queue}:"
-PERMANENT_KEYS = {f"{_PREFIX}{name}" for name in ("meta", "queues", "chart")}
-_PERMANENT_FIELDS = (b"format", b"taken:", b"total-")
+PERMANENT_KEYS = {f"{_PREFIX}{name}" for name in ("meta", "queues", "chart", "reserved")}
+_PERMANENT_FIELDS = (b"format", b"taken:", b"total-", b"trimmed:")
 
 
 def wait_for_zero(count: Callable[[], int], timeout: float) -> None:

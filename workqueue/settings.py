@@ -111,6 +111,7 @@ class Settings(InputModel):
     keep_failed: Seconds = 30 * DAY
     completed_bytes: ByteSize = ByteSize(128 * MIB)
     failed_bytes: ByteSize = ByteSize(128 * MIB)
+    unread_bytes: ByteSize = ByteSize(1024 * MIB)
 
 
 def variable_name(field: str) -> str:

@@ -1,7 +1,7 @@
 """Random sequences of every transition, against real Redis and a model of what should result."""
 
 from collections import Counter
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 
 import pytest
@@ -21,6 +21,7 @@ from workqueue.model.task import ENDED_STATES, STATES
 from workqueue.store.protocol import (
     Completion,
     FetchRequest,
+    Held,
     Profile,
     QueueShare,
     Report,
@@ -50,6 +51,7 @@ class Model:
     cancel_asked: bool = False
     crashes: int = 0
     claim: tuple[str, str] | None = None
+    revoked: dict[tuple[str, str], bool] = field(default_factory=dict)  # is it still charged?
     children: list[Model] = field(default_factory=list)
 
     def start_over(self):
@@ -67,6 +69,7 @@ class Model:
 
     def end(self, state):
         self.state, self.claim, self.cancel_asked, self.is_delayed = state, None, False, False
+        self.revoked = {}
         self.was_completed |= state == "completed"
         for child in self.children:
             child.follow_parents()
@@ -92,6 +95,7 @@ class Queue(RuleBasedStateMachine):
         self.sessions = {name: session(settings, name, profile) for name in WORKERS}
         self.tasks = []
         self.old_claims = []
+        self.lingering = []
         self.tokens = 0
 
     def in_state(self, *states):
@@ -134,10 +138,15 @@ class Queue(RuleBasedStateMachine):
                 parent.children.append(task)
             task.start_over()
 
-    @rule(worker=st.sampled_from(WORKERS), room=st.integers(1, 4), takes_suspect=st.booleans())
-    def claim(self, worker, room, takes_suspect):
+    @rule(
+        worker=st.sampled_from(WORKERS),
+        room=st.integers(1, 4),
+        cohort=st.sampled_from([None, "other"]),
+    )
+    def claim(self, worker, room, cohort):
         session = self.sessions[worker]
-        session.heartbeat(connected_for=0, stopping=False)
+        session.forget_silences()
+        session.heartbeat(stopping=False)
         while room:
             self.tokens += 1
             fetch = FetchRequest(
@@ -146,27 +155,28 @@ class Queue(RuleBasedStateMachine):
                 queues=[QueueShare(name, 1) for name in QUEUES],
                 fallback_pool="thread",
                 start_within=50,
-                suspect_crashes=2,
                 has_fallback=True,
-                takes_suspect=takes_suspect,
+                cohort=cohort,
             )
             claims, entries = session.ack_and_fetch(fetch=fetch)
             for entry in map(decode_entry, entries):
                 (task,) = (task for task in self.tasks if task.id == entry.id)
                 assert (task.state, task.retries) == ("pending", entry.retries)
                 assert task.crashes == entry.crashes
-                assert takes_suspect or task.crashes < 2
-                takes_suspect &= task.crashes < 2
+                assert bool(entry.cohort) == (task.crashes >= 2)
+                cohort = cohort or entry.cohort
+                assert entry.cohort in (None, cohort)
+                assert task.type != "limited" or self.slots_in_use() < MAX_RUNNING
                 task.state, task.claim, room = "active", (worker, fetch.token), room - 1
                 self.old_claims.append((task, task.claim))
             if claims.unfilled:
-                self.check_that_nothing_could_start(takes_suspect)
+                self.check_that_nothing_could_start(takes_suspect=not cohort)
                 return
 
     def check_that_nothing_could_start(self, takes_suspect):
         waiting = self.in_state("pending")
         limited = [task for task in waiting if task.type == "limited"]
-        has_slot = sum(task.type == "limited" for task in self.in_state("active")) < MAX_RUNNING
+        has_slot = self.slots_in_use() < MAX_RUNNING
         if has_slot and (takes_suspect or all(task.crashes < 2 for task in limited)):
             assert not limited
         plain = [task for task in waiting if task.type == "plain"]
@@ -195,21 +205,51 @@ class Queue(RuleBasedStateMachine):
             task.let_go("retry" if delay else "pending")
 
     @precondition(lambda self: self.old_claims)
-    @rule(pick=picks)
-    def report_with_a_stale_token(self, pick):
-        task, (worker, token) = self.old_claims[pick % len(self.old_claims)]
-        if task.claim != (worker, token):
-            failure = Report(task.id, token, "fail", "error", group="group")
-            self.report(worker, [failure], [Completion(token, [task.id], 100)])
+    @rule(pick=picks, outcome=st.sampled_from(["complete", "fail", "reclaim"]))
+    def speak_of_a_stale_token(self, pick, outcome):
+        revoked = [(task, claim) for task, claim in self.old_claims if claim in task.revoked]
+        claims = revoked if revoked and pick % 3 else self.old_claims
+        task, claim = claims[pick % len(claims)]
+        (worker, token), still_counts = claim, claim in task.revoked
+        if task.claim == claim:
+            return
+        if still_counts:
+            task.crashes, task.revoked[claim] = task.crashes - task.revoked[claim], False
+        if outcome == "fail":
+            self.report(worker, [Report(task.id, token, "fail", "error", group="group")])
+        elif outcome == "complete":
+            self.report(worker, completions=[Completion(token, [task.id], 100)])
+            if still_counts and task.state == "active" and task.type == "limited":
+                self.lingering.append((task.id, task.claim))
+            if still_counts:
+                task.end("completed")
+        else:
+            self.reclaim(task, claim, still_counts)
+        with suppress(ValueError):
+            if outcome != "reclaim":
+                self.lingering.remove((task.id, claim))
+
+    def reclaim(self, task, claim, still_counts):
+        session = self.sessions[claim[0]]
+        session.forget_silences()
+        session.heartbeat(stopping=False)
+        expected = "void" if not still_counts else "contested" if task.claim else "held"
+        assert session.reclaim([Held(task.id, claim[1])]) == [expected]
+        if expected == "held":
+            task.state, task.claim = "active", claim
+            del task.revoked[claim]
 
     @rule(dead=st.sampled_from(WORKERS))
     def crash(self, dead):
         (judge,) = set(WORKERS) - {dead}
-        move_clock(self.server, 2)
-        self.sessions[judge].heartbeat(connected_for=10, stopping=False)
-        held = [task for task in self.in_state("active") if task.claim[0] == dead]
-        for task in held:
-            task.crashes += task.crashes != 4 or len(held) == 1
+        for _ in range(5):
+            move_clock(self.server, 0.4)
+            self.sessions[judge].heartbeat(stopping=False)
+        self.lingering = [run for run in self.lingering if run[1][0] != dead]
+        for task in [task for task in self.in_state("active") if task.claim[0] == dead]:
+            task.crashes += 1
+            if not task.cancel_asked:
+                task.revoked = dict([*task.revoked.items()][-4:]) | {task.claim: True}
             task.let_go("pending")
 
     @precondition(lambda self: self.in_state("scheduled", "retry"))
@@ -247,11 +287,11 @@ class Queue(RuleBasedStateMachine):
         if action == "delete":
             task.end("deleted")
         elif action == "cancel" and task.state == "active":
-            task.cancel_asked = True
+            task.cancel_asked, task.revoked = True, {}
         elif action == "cancel":
             task.end("canceled")
         else:
-            task.state, task.is_delayed = "pending", False
+            task.state, task.is_delayed, task.revoked = "pending", False, {}
 
     @invariant()
     def each_task_is_listed_once_in_its_state_and_the_stats_agree(self):
@@ -267,9 +307,27 @@ class Queue(RuleBasedStateMachine):
         }
         assert +Counter(counted) == Counter((task.queue, task.state) for task in known)
 
+    def slots_in_use(self):
+        return sum(task.type == "limited" for task in self.in_state("active")) + len(self.lingering)
+
     @invariant()
-    def the_limit_holds(self):
-        assert sum(task.type == "limited" for task in self.in_state("active")) <= MAX_RUNNING
+    def each_run_under_the_limit_has_a_slot(self):
+        counted = self.server.client.hget("{task_queue}:running", "limit:limited")
+        assert int(counted or 0) == self.slots_in_use()
+
+    @rule(queue=st.sampled_from(QUEUES))
+    def empty_a_list(self, queue):
+        key = "task_queue" if queue == "default" else f"{{task_queue}}:queue:{queue}"
+        listed = {decode_entry(entry).id for entry in self.server.client.lrange(key, 0, -1)}
+        held_back = self.server.client.zrange(f"{{task_queue}}:parked:{queue}", 0, -1)
+        self.server.client.delete(key)
+        self.sessions["a"].forget_silences()
+        self.sessions["a"].heartbeat(stopping=False)
+        while self.wq.store.tasks.cancel_cleared()[1]:
+            pass
+        for task in self.in_state("pending"):
+            if task.id in listed and task.id.encode() not in held_back:
+                task.end("canceled")
 
     def teardown(self):
         for session in self.sessions.values():
@@ -279,7 +337,9 @@ class Queue(RuleBasedStateMachine):
         keys = {key.decode().removeprefix("{task_queue}:") for key in self.server.client.keys("*")}
         assert keys <= PERMANENT_KEYS
         counters = self.server.client.hkeys("{task_queue}:meta")
-        assert not [name for name in counters if name.decode().split(":")[0] in (*STATES, "bytes")]
+        assert not [
+            name for name in counters if name.decode().split(":")[0] in (*STATES, "bytes", "listed")
+        ]
         self.wq.close()
 
 

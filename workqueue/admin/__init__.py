@@ -14,6 +14,7 @@ from workqueue.model.task import State, TaskOptions
 from workqueue.model.views import (
     ActivityMinute,
     FailureGroups,
+    HistoryStats,
     QueueStats,
     TaskInfo,
     TaskPage,
@@ -56,7 +57,9 @@ class Admin:
         return datetime.fromtimestamp(self._store.tasks.now() / 1000, UTC)
 
     def get(self, task_id: str) -> TaskInfo:
-        for task in self._store.tasks.describe([_possible(task_id)], links=MAX_PARENTS):
+        for task in self._store.tasks.describe(
+            [_possible(task_id)], links=MAX_PARENTS, is_read=True
+        ):
             return task
         raise TaskNotFound(task_id)
 
@@ -136,6 +139,10 @@ class Admin:
         stats = self._store.tasks.queue_stats(self._own_queues, with_ages=with_ages)
         rank = {name: position for position, name in enumerate(self._own_queues)}
         return sorted(stats, key=lambda queue: (rank.get(queue.name, len(rank)), queue.name))
+
+    def history_stats(self) -> HistoryStats:
+        """The bytes of ended tasks that are kept, and how many were trimmed before their age."""
+        return self._store.tasks.history_stats()
 
     def count_pending(self) -> int:
         """In all queues."""

@@ -18,9 +18,9 @@ _COLUMNS = ("pending", "active", "scheduled", "blocked", "retry", "completed", "
 
 
 def _stats(admin: Admin, as_json: bool) -> str:
-    queues = admin.queue_stats()
+    queues, history = admin.queue_stats(), admin.history_stats()
     if as_json:
-        return script_json({"queues": queues})
+        return script_json({"queues": queues, "history": history})
     rows = (
         (
             f"{queue.name} (paused)" if queue.paused else queue.name,
@@ -37,6 +37,15 @@ def _stats(admin: Admin, as_json: bool) -> str:
         if queue.pending and queue.name not in served:
             pending = counted(queue.pending, "pending task")
             lines.append(f"No live worker serves {queue.name}, which has {pending}")
+    for count, kind in (
+        (history.trimmed_completed, "completed"),
+        (history.trimmed_failed, "failed"),
+    ):
+        if count:
+            setting = f"WORKQUEUE_{kind.upper()}_BYTES"
+            lines.append(
+                f"{counted(count, f'{kind} task')} trimmed early, to stay within {setting}"
+            )
     return "\n".join(lines)
 
 

@@ -18,7 +18,6 @@ lazy from workqueue.runner.starter import flask_app
 lazy from workqueue.runner.supervisor import Supervisor
 lazy from workqueue.runner.worker import work
 lazy from workqueue.worker.fetch_requests import queue_weights
-lazy from workqueue.worker.heartbeat import check_eviction
 
 
 @main.command
@@ -64,7 +63,7 @@ def run_worker(
 def _check(app: WorkQueue, script: Script | None) -> None:
     if app.settings.port_worker:
         refuse_open_door(flask_app("worker", app, script))
-    check_eviction(app)
+    app.store.check_server()
     workers = app.admin.workers()
     types = [*app.registry.handlers, *["any other (process_task)"] * bool(app.registry.fallback)]
     click.echo(f"Redis: {app.store.address}, namespace {app.settings.namespace}")

@@ -21,10 +21,12 @@ from workqueue.client.registry import (
     Registry,
     call_with_arguments,
     fallback_handler,
+    name_of,
 )
 from workqueue.client.submit import BY_INDEX, TaskRequest, submit
 from workqueue.errors import InvalidInput, SetupError
 from workqueue.model.counters import Counters
+from workqueue.model.health import Stall
 from workqueue.model.limit import LimitSpec
 from workqueue.model.options import HandlerOptions, Options
 from workqueue.model.schedule import ScheduleSpec
@@ -58,10 +60,6 @@ class TaskDecorator(Protocol):
     def __call__[**P, R](self, function: Callable[P, R], /) -> TaskFunction[P, R, R]: ...
 
 
-def _name_of(function: Hook) -> str:
-    return getattr(function, "__name__", repr(function))
-
-
 def _taking(hook: Hook, *parameters: str) -> Hook:
     """Refuse a hook now, rather than when it is first needed."""
     try:
@@ -69,7 +67,7 @@ def _taking(hook: Hook, *parameters: str) -> Hook:
             *parameters
         )
     except TypeError:
-        raise SetupError(f"the hook {_name_of(hook)} must take ({', '.join(parameters)})") from None
+        raise SetupError(f"the hook {name_of(hook)} must take ({', '.join(parameters)})") from None
     except ValueError:
         pass  # Some built-in functions have no signature.
     return hook
@@ -83,6 +81,7 @@ class WorkQueue:
     ) -> None:
         self.registry = Registry()
         self.counters = Counters()
+        self.find_stall: Callable[[], Stall | None] = lambda: None  # a worker sets its own
         self._defaults: dict[str, Any] = {}
         self._config: Path | None = None
         self._overrides: dict[str, Any] = {}
@@ -203,7 +202,7 @@ class WorkQueue:
         """Wrap every attempt in `around(task)`, a generator that yields once."""
         if not (inspect.isgeneratorfunction(around) or inspect.isasyncgenfunction(around)):
             raise SetupError(
-                f"middleware {_name_of(around)} must be a plain generator, "
+                f"middleware {name_of(around)} must be a plain generator, "
                 "which yields to let the task run"
             )
         self.registry.middleware.append(_taking(around, "task"))

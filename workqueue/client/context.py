@@ -43,12 +43,17 @@ class Failure(Struct):
     may_retry: bool = True
     uses_retry: bool = True
     is_cancel: bool = False
+    runs_on: bool = False
     delay: float | None = None
     exception: BaseException | None = None
 
 
 class Attempt(Struct, eq=False):
-    """While it runs, its runner writes to it, and the loop only sets `canceled` or aborts it."""
+    """While it runs, its runner writes to it, and the loop only sets `canceled` or aborts it.
+
+    `excused` is the seconds that do not count towards its time-out. It `is_revoked` while Redis
+    has given its task to another run.
+    """
 
     entry: Entry
     handler: Handler
@@ -60,6 +65,8 @@ class Attempt(Struct, eq=False):
     failure: Failure | None = None
     canceled: bool = False
     has_returned: bool = False
+    excused: float = 0
+    is_revoked: bool = False
     progress: str | None = None
     is_progress_posted: bool = False
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from workqueue.client.arguments import Arguments
-from workqueue.errors import InvalidInput, SetupError, SkipRetry
+from workqueue.errors import InvalidInput, SetupError
 from workqueue.model.jsontext import load_json
 from workqueue.model.limit import LimitSpec
 from workqueue.model.schedule import ScheduleSpec
@@ -30,15 +30,13 @@ class Handler:
     limit_name: str | None = None
 
 
-def call_with_arguments(function: Hook, arguments: Arguments) -> Callable[[Entry], Any]:
-    def call(entry: Entry) -> Any:
-        try:
-            named = arguments.from_payload(entry.payload)
-        except InvalidInput as error:
-            raise SkipRetry(str(error)) from None
-        return function(**named)
+def name_of(function: Hook) -> str:
+    return getattr(function, "__name__", repr(function))
 
-    return call
+
+def call_with_arguments(function: Hook, arguments: Arguments) -> Callable[[Entry], Any]:
+    """A payload that does not fit is retried, since in a rollout the next worker may differ."""
+    return lambda entry: function(**arguments.from_payload(entry.payload))
 
 
 def fallback_handler(process_task: ProcessTask) -> Handler:
@@ -49,8 +47,8 @@ def fallback_handler(process_task: ProcessTask) -> Handler:
     )
 
 
-def _refuse_type(entry: Entry) -> None:
-    raise ValueError(f"unsupported task type: {entry.type}" if entry.type else "task type is empty")
+def _refuse_empty_type(_: Entry) -> None:
+    raise ValueError("task type is empty")
 
 
 @dataclass
@@ -68,7 +66,7 @@ class Registry:
         # Refusing needs no pool of its own, which would only claim past the others' tasks.
         pools = {handler.pool for handler in self.handlers.values()}
         pool: Pool = "thread" if "thread" in pools or not pools else min(pools)
-        return self.fallback or Handler(_refuse_type, pool, _FALLBACK_OPTIONS)
+        return self.fallback or Handler(_refuse_empty_type, pool, _FALLBACK_OPTIONS)
 
     def add(self, task_type: str, handler: Handler) -> None:
         if task_type in self.handlers:

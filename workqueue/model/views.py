@@ -81,6 +81,17 @@ class QueueStats(View):
     total_failed: int = Field(description="Tasks that ever failed for good, kept or not.")
 
 
+class HistoryStats(View):
+    completed_bytes: int = Field(description="Completed and canceled tasks, against their budget.")
+    failed_bytes: int = Field(description="Failed tasks, and the results kept for their retries.")
+    unread_bytes: int = Field(description="Completed tasks whose result nobody has read yet.")
+    needed_bytes: int = Field(description="What is kept beyond the budgets for live dependents.")
+    trimmed_completed: int = Field(
+        description="Completed and canceled tasks ever trimmed for room."
+    )
+    trimmed_failed: int = Field(description="Failed tasks ever trimmed for room.")
+
+
 class RunningTask(View):
     id: str
     type: str

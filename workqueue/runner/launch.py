@@ -124,7 +124,7 @@ def _export_env_file() -> None:
 def refuse_unusable_redis(app: WorkQueue) -> None:
     """A Redis that is away may come back. One that refuses us will not change its mind."""
     try:
-        app.admin.ping()
+        app.store.check_server()
     except LoginRefused:
         raise
     except RedisUnavailable:

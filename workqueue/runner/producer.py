@@ -52,6 +52,13 @@ def _release_waiters_on_stop() -> None:
     threading.Thread(target=watch, name="stop-watch", daemon=True).start()
 
 
+def _migrate(app: WorkQueue) -> None:
+    """If that cannot be done now, the first worker that can will do it."""
+    with suppress(WorkQueueError):
+        while (outcome := app.store.migration.step()) in ("more", "dead_workers"):
+            time.sleep(0 if outcome == "more" else _LOOK_SECONDS)
+
+
 def _watch_redis(app: WorkQueue) -> None:
     """Report outages once for all server processes, and chart the depth when no worker does."""
     outage = OutageLog(app)
@@ -92,6 +99,7 @@ def produce(launch: Launch, app: WorkQueue, script: Script | None) -> None:
     def watch() -> None:
         reservation.keep_until_listening()
         logger.info("Producer listening on %s", url_of(settings, settings.port_producer))
+        _migrate(app)
         _watch_redis(app)
 
     threading.Thread(target=watch, name="redis-watch", daemon=True).start()

@@ -17,6 +17,7 @@ from flask import request
 from workqueue.client.app import WorkQueue
 from workqueue.errors import WorkQueueError
 from workqueue.model.counters import Counters, Reading, sum_readings
+from workqueue.model.health import Stall
 from workqueue.model.text import one_line
 from workqueue.runner import worker as running
 from workqueue.runner.launch import Launch
@@ -24,7 +25,7 @@ from workqueue.runner.reloader import watch_for_changes
 from workqueue.runner.scripts import Script
 from workqueue.runner.signals import RELOAD, handle_signals, hold_reloads
 from workqueue.runner.starter import flask_app
-from workqueue.worker.loop import Worker
+from workqueue.worker.loop import STALL_SECONDS, Worker
 from workqueue.worker.parent_death import die_with_parent
 
 logger = logging.getLogger("workqueue")
@@ -34,6 +35,7 @@ _CANNOT_START = 78
 _TICK_SECONDS = 0.2
 _CRASH_PAUSE = 1.0
 _READING_TIMEOUT = 1.0
+_REPORT, _STOP_AT_ONCE = "report", "stop at once"
 _spawn = multiprocessing.get_context("spawn")
 
 
@@ -47,10 +49,11 @@ def _work_in_child(launch: Launch, environment: dict[str, str], pipe: Connection
 
     def serve(app: WorkQueue, _: object) -> Worker:
         worker = running.make_worker(launch, app)
-        threading.Thread(target=_give_readings, args=(app.counters, pipe), daemon=True).start()
-        running.run_until_stopped(worker)
+        threading.Thread(target=_obey, args=(worker, app.counters, pipe), daemon=True).start()
+        # Some platforms signal every process, so it may get one from them and one from us.
+        running.run_until_stopped(worker, counts_signals=False)
         with suppress(OSError):
-            pipe.send(app.counters.read())
+            pipe.send((app.counters.read(), None))
         return worker
 
     try:
@@ -61,10 +64,13 @@ def _work_in_child(launch: Launch, environment: dict[str, str], pipe: Connection
     running.leave_stuck_handlers(worker, _WANTS_RESTART if worker.wants_restart else 0)
 
 
-def _give_readings(counters: Counters, pipe: Connection) -> None:
+def _obey(worker: Worker, counters: Counters, pipe: Connection) -> None:
     with suppress(EOFError, OSError):
-        while pipe.recv():
-            pipe.send(counters.read())
+        while request := pipe.recv():
+            if request == _STOP_AT_ONCE:
+                worker.stop(at_once=True)
+            else:
+                pipe.send((counters.read(), worker.find_stall()))
 
 
 class _Member:
@@ -79,6 +85,8 @@ class _Member:
         self.was_told_to_reload = False
         self.stops_sent = 0
         self._owes_reading = False
+        self._stall: Stall | None = None
+        self._heard_at = time.monotonic()
 
     def signal(self, number: int) -> None:
         if self.process.pid and self.process.exitcode is None:
@@ -88,13 +96,21 @@ class _Member:
         self.listen(0)
         if not self._owes_reading:
             self._owes_reading = True
-            with suppress(OSError):
-                self.pipe.send(True)
+            self.tell(_REPORT)
+
+    def tell(self, request: str) -> None:
+        with suppress(OSError):
+            self.pipe.send(request)
+
+    def find_stall(self) -> Stall | None:
+        if (seconds := time.monotonic() - self._heard_at) < STALL_SECONDS:
+            return self._stall
+        return Stall(f"a worker process has been silent for {seconds:.0f} s", not self.has_worked)
 
     def listen(self, timeout: float) -> None:
         with suppress(EOFError, OSError):
             while self.pipe.poll(timeout if self._owes_reading and self.has_worked else 0):
-                self.reading = self.pipe.recv()
+                (self.reading, self._stall), self._heard_at = self.pipe.recv(), time.monotonic()
                 self.has_worked, self._owes_reading = True, False
 
 
@@ -128,6 +144,7 @@ class Supervisor:
     def _supervise(self, app: WorkQueue, script: Script | None) -> None:
         self._has_loaded, flask = True, flask_app("worker", app, script)
         flask.before_request(lambda: self._sum_counters(app.counters))
+        app.find_stall = self._find_stall
         running.open_metrics_port(self._launch, app, flask)
         handle_signals(lambda _: self._stop(), self._reload)
         if self._watched:
@@ -183,6 +200,10 @@ class Supervisor:
                 member.listen(max(deadline - time.monotonic(), 0))
             counters.reset(sum_readings([self._retired, *(each.reading for each in self._members)]))
 
+    def _find_stall(self) -> Stall | None:
+        stalls = filter(None, [member.find_stall() for member in list(self._members)])
+        return min(stalls, key=lambda stall: stall.is_starting, default=None)
+
     def _reload(self) -> None:
         self._reloads += 1
 
@@ -195,6 +216,8 @@ class Supervisor:
         if member.stops_sent < self._stops:
             member.stops_sent += 1
             member.signal(signal.SIGTERM)
+            if member.stops_sent > 1:
+                member.tell(_STOP_AT_ONCE)
         elif member.reloads_before < self._reloads and not member.was_told_to_reload:
             member.was_told_to_reload = True
             member.signal(RELOAD or signal.SIGTERM)

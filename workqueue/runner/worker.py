@@ -48,7 +48,9 @@ def make_worker(launch: Launch, app: WorkQueue) -> Worker:
     refuse_unusable_redis(app)
     logger.debug("Redis at %s; settings: %s", app.store.address, app.settings)
     logger.debug("Registered types: %s", list(app.registry.handlers))
-    return Worker(app, load_app=partial(_with_app, launch.for_child()), burst=bool(launch.burst))
+    worker = Worker(app, load_app=partial(_with_app, launch.for_child()), burst=bool(launch.burst))
+    app.find_stall = worker.find_stall
+    return worker
 
 
 def _with_app(launch: Launch, then: Callable[[WorkQueue], None]) -> None:
@@ -67,8 +69,12 @@ def open_metrics_port(launch: Launch, app: WorkQueue, flask: Flask) -> None:
         logger.info("Worker metrics on %s/metrics", url_of(settings, port))
 
 
-def run_until_stopped(worker: Worker) -> None:
-    handle_signals(lambda again: worker.stop(at_once=again), lambda: worker.stop(restart=True))
+def run_until_stopped(worker: Worker, *, counts_signals: bool = True) -> None:
+    """If it `counts_signals`, a second one ends the grace."""
+    handle_signals(
+        lambda again: worker.stop(at_once=again and counts_signals),
+        lambda: worker.stop(restart=True),
+    )
     pools = ", ".join(f"{size} {_SLOTS[name]}" for name, size in worker.profile.concurrency.items())
     queues = ", ".join(worker.profile.queues)
     logger.info("Worker %s started (%s) on the queues %s", worker.id, pools, queues)
@@ -82,7 +88,7 @@ def run_until_stopped(worker: Worker) -> None:
 
 def leave_stuck_handlers(worker: Worker, exit_code: int) -> NoReturn:
     """Python would wait for threads that a stuck handler has started."""
-    if worker.dispatcher.count_stuck():
+    if worker.count_stuck():
         logging.shutdown()
         os._exit(exit_code)
     sys.exit(exit_code)

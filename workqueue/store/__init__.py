@@ -9,6 +9,7 @@ from workqueue.store.adoption import adopt_bare_entries
 from workqueue.store.enqueuing import Enqueuing
 from workqueue.store.fleet import Fetched, Session, live_workers
 from workqueue.store.inbox import Inbox
+from workqueue.store.migration import Migration
 from workqueue.store.new_tasks import NewTask, from_spec, new_task
 from workqueue.store.peek import Peek
 from workqueue.store.redis.client import Client, Connect
@@ -44,13 +45,16 @@ class Store:
         self.live_workers = partial(live_workers, client)
         self.adopt = partial(adopt_bare_entries, client)
         self.session = partial(Session, client)
+        self.migration = Migration(client)
         self.peek = partial(Peek, client)
 
     @property
     def watcher(self) -> Watcher:
         """This process's own. A fork inherits no threads, and uWSGI's run no fork hooks."""
         pid = os.getpid()
-        return self._watchers.get(pid) or self._watchers.setdefault(pid, Watcher(self._client))
+        return self._watchers.get(pid) or self._watchers.setdefault(
+            pid, Watcher(self._client, self.tasks.mark_read)
+        )
 
     @property
     def server_info(self) -> ServerInfo:
@@ -60,6 +64,11 @@ class Store:
     def breaks(self) -> int:
         """How many times Redis was lost or moved."""
         return self._client.breaks
+
+    def check_server(self) -> None:
+        """Raises unless Redis answers, and is one that tasks may be stored in."""
+        self.tasks.now()
+        self._client.refuse_eviction()
 
     def inbox(self, worker: str, on_news: Callable[[], None]) -> Inbox:
         return Inbox(self._client, worker, lambda *_: on_news(), lambda: None)

@@ -9,7 +9,18 @@ from workqueue.store.redis.client import Client
 
 # An entry that WorkQueue made has these too. It comes here if it has lost its record, or if
 # someone pushed a copy; either way it is a new task.
-_ENGINE_FIELDS = ("stamp", "inherit", "attempts", "retried", "crashes", "parents", "trace")
+_ENGINE_FIELDS = (
+    "stamp",
+    "inherit",
+    "declared",
+    "trace",
+    "parents",
+    "attempts",
+    "retried",
+    "crashes",
+    "charge",
+    "cohort",
+)
 
 
 def _read_entry(entry: bytes, queue: str) -> NewTask:

@@ -1,8 +1,9 @@
 """What workers say to Redis."""
 
 from collections.abc import Callable
+from itertools import batched
 from time import monotonic
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -10,10 +11,11 @@ from workqueue.model.views import WorkerInfo
 from workqueue.settings import Settings
 from workqueue.store.protocol import (
     ANY_TYPE,
-    LAST_CHANCE,
+    IDS_PER_STEP,
     FetchReply,
     FetchRequest,
     HeartbeatReply,
+    Held,
     Profile,
     decode_type,
 )
@@ -57,29 +59,35 @@ class Session:
 
     def __init__(self, client: Client, settings: Settings, worker: str, profile: Profile) -> None:
         self._client = client
-        self._worker = worker
+        self.worker = worker
         self.profile = profile
         self._settings = settings
         wakeup_lists = (f"{client.prefix}bell:{name}" for name in (f"@{worker}", *profile.queues))
         self._blpop = ("BLPOP", *wakeup_lists, IDLE_SECONDS)
         self._trim_at = 0.0
+        self.heartbeat_interval = min(1.0, profile.lease / 1000 / 4)
+        self._witnessed: dict[str, object] | None = None
 
     def _retention(self) -> dict[str, dict[str, float]]:
         settings = self._settings
         share = self._client.server_info.maxmemory // _HISTORY_SHARE_OF_MAXMEMORY or float("inf")
         return {
-            state: {"age": round(seconds * 1000), "bytes": min(int(budget), share)}
-            for state, seconds, budget in (
-                ("completed", settings.keep_completed, settings.completed_bytes),
-                ("failed", settings.keep_failed, settings.failed_bytes),
-            )
+            "completed": {
+                "age": round(settings.keep_completed * 1000),
+                "bytes": min(int(settings.completed_bytes), share),
+                "unread_bytes": min(int(settings.unread_bytes), share),
+            },
+            "failed": {
+                "age": round(settings.keep_failed * 1000),
+                "bytes": min(int(settings.failed_bytes), share),
+            },
         }
 
     def ack_and_fetch(
         self, meanwhile: Callable[[], None] | None = None, **given: object
     ) -> Fetched:
         """One round trip. The script names the inputs; those that are empty are left out."""
-        request = {name: value for name, value in given.items() if value} | {"worker": self._worker}
+        request = {name: value for name, value in given.items() if value} | {"worker": self.worker}
         if (now := monotonic()) >= self._trim_at:
             request["retention"], self._trim_at = self._retention(), now + _TRIM_PAUSE
         fields, entries = self._client.run(_SCRIPT, request, resend=False, meanwhile=meanwhile)
@@ -90,29 +98,44 @@ class Session:
 
     def wait_and_fetch(self, fetch: FetchRequest) -> Fetched:
         """Wait in BLPOP to be notified. The fetch is sent with it, so it runs straight away."""
-        request = {"worker": self._worker, "fetch": fetch}
+        request = {"worker": self.worker, "fetch": fetch}
         fields, entries = self._client.run(_SCRIPT, request, resend=False, first=self._blpop)
         return _decode_fetch_reply(fields), entries
 
-    def heartbeat(self, *, connected_for: float, stopping: bool) -> HeartbeatReply:
-        reply = self._client.ask(
+    def heartbeat(self, *, stopping: bool, profile: str | None = None) -> HeartbeatReply:
+        answer = self._client.ask(
             "heartbeat",
             resend=False,
-            worker=self._worker,
-            profile=msgspec.json.encode(self.profile).decode(),
+            worker=self.worker,
+            profile=profile,
+            interval=round(self.heartbeat_interval * 1000),
+            schedules=self.profile.schedules,
             retention=self._retention(),
-            connected_for=round(connected_for * 1000),
+            witnessed=self._witnessed,
             stopping=stopping,
-            last_chance=LAST_CHANCE,
         )
-        return msgspec.convert(reply, HeartbeatReply)
+        reply = msgspec.convert(answer, HeartbeatReply)
+        if reply.needs_profile:  # which can be large, and so is sent only to join
+            return self.heartbeat(
+                stopping=stopping, profile=msgspec.json.encode(self.profile).decode()
+            )
+        self._witnessed = {"at": reply.now, "silences": reply.silences}
+        return reply
+
+    def forget_silences(self) -> None:
+        """After an outage, in which no other worker could be heard either."""
+        self._witnessed = None
+
+    def reclaim(self, runs: list[Held]) -> list[Literal["held", "contested", "void"]]:
+        answers: list[Any] = []
+        for step in batched(runs, IDS_PER_STEP, strict=False):
+            reply = self._client.ask("reclaim", resend=False, worker=self.worker, runs=step)
+            answers += reply["answers"]
+        return answers
 
     def has_backlog(self) -> bool:
-        reply = self._client.ask("backlog", worker=self._worker, queues=self.profile.queues)
-        return bool(reply["has_work"])
+        return bool(self._client.ask("backlog", worker=self.worker)["has_work"])
 
     def leave(self, *, has_crashed: bool = False) -> None:
         """Hand back all that is still held. `has_crashed` charges each of those tasks a crash."""
-        self._client.repeat(
-            "leave", worker=self._worker, has_crashed=has_crashed, last_chance=LAST_CHANCE
-        )
+        self._client.repeat("leave", worker=self.worker, has_crashed=has_crashed)

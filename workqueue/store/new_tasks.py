@@ -58,10 +58,11 @@ def new_task(
 ) -> NewTask:
     """`registered` is the handler's options, where the caller knows the handler."""
     retries, queue = options.retries, options.queue
+    body, for_scripts = Body(type=task_type, trace=trace, payload=Raw(payload)), {}
     if registered is not None:
+        body.declared, body.backoff = True, registered.backoff
         retries = registered.retries if retries is None else retries
         queue = queue or registered.queue
-    body, for_scripts = Body(type=task_type, trace=trace, payload=Raw(payload)), {}
     for name in options.model_fields_set:
         option, value = OPTIONS.get(name), getattr(options, name)
         if option and option.is_kept:
@@ -82,8 +83,8 @@ def new_task(
     )
 
 
-def from_spec(spec: TaskSpec) -> NewTask:
-    return new_task(spec.type, write_json(spec.payload, "payload"), spec)
+def from_spec(spec: TaskSpec, registered: TaskOptions | None = None) -> NewTask:
+    return new_task(spec.type, write_json(spec.payload, "payload"), spec, registered)
 
 
 def from_junk(entry: bytes, queue: str, problem: str) -> NewTask:

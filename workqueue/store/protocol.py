@@ -20,10 +20,6 @@ IDS_PER_STEP = 500
 ANY_TYPE = "*"
 _EMPTY_TYPE = "%"
 
-# Counts of the workers that have died under one task.
-SUSPECT_CRASHES = 2
-LAST_CHANCE = 4
-
 
 @lru_cache(maxsize=1024)
 def encode_type(task_type: str) -> str:
@@ -52,8 +48,9 @@ else:
 
 
 class Body(_WithOptions, kw_only=True):
-    """The part of a task that never changes."""
+    """The part of a task that never changes. It is `declared` if its enqueuer knew its handler."""
 
+    declared: bool = False
     trace: str | None = None
     metadata: Raw = Raw()
     payload: Raw
@@ -69,6 +66,8 @@ class Entry(Body, kw_only=True):
     attempts: int = 0
     retried: int = 0
     crashes: int = 0
+    charge: Literal["alone", "shared"] | None = None
+    cohort: str | None = None
     parents: int = 0
     parent_results: list[Raw] | None = None
 
@@ -90,7 +89,10 @@ class Scan(Message):
 
 
 class Completion(Message):
-    """The tasks of one claim that have completed. `size` is their bytes in all."""
+    """The tasks of one claim that have completed, all with a result or all without one.
+
+    `size` is their bytes in all.
+    """
 
     token: str
     ids: list[str]
@@ -109,6 +111,8 @@ class Report(Message):
     delay: int | None = None
     progress: str | None = None
     has_started: bool = False
+    needs_handler: bool = False
+    runs_on: bool = False
 
 
 class QueueShare(Message, rename={"virtual_time": "pass"}):
@@ -137,8 +141,10 @@ def stored_limit(name: str, spec: LimitSpec) -> Limit:
 
 
 class Capacity(Message, kw_only=True):
+    """A worker that holds suspects takes no others but those of their `cohort`."""
+
     room: dict[Pool, int]
-    takes_suspect: bool = False
+    cohort: str | None = None
 
 
 class FetchRequest(Capacity, kw_only=True):
@@ -146,7 +152,6 @@ class FetchRequest(Capacity, kw_only=True):
     queues: list[QueueShare]
     fallback_pool: Pool
     start_within: int
-    suspect_crashes: int
     pools: dict[str, Pool] = {}
     limits: dict[str, Limit] = {}
     has_fallback: bool = False
@@ -182,9 +187,12 @@ class Profile(Struct):
 
 
 class Held(Message):
+    """One that `is_over` is only a limit's slot, which its worker keeps until the run stops."""
+
     id: str
     token: str
     cancel: bool = False
+    is_over: bool = False
 
 
 class Recovered(Message):
@@ -194,8 +202,14 @@ class Recovered(Message):
 
 class HeartbeatReply(Message):
     now: int
-    has_more: bool
-    lacks_schedules: bool = False
+    needs_migration: bool = False
+    needs_profile: bool = False
+    has_joined: bool = False
+    has_more: bool = False
+    has_cleared_lists: bool = False
+    trimmed_failures: int = 0
+    undeclared: list[str] = []
+    silences: dict[str, float] = {}
     held: list[Held] = []
     recovered: Recovered | None = None
     next_tick: int | None = None

@@ -1,6 +1,7 @@
 """Schedules and limits."""
 
 from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import Any
 
 import msgspec
@@ -8,6 +9,7 @@ import msgspec
 from workqueue.errors import Conflict
 from workqueue.model.limit import LimitSpec
 from workqueue.model.schedule import ScheduleSpec
+from workqueue.model.task import TaskOptions
 from workqueue.store.new_tasks import from_spec
 from workqueue.store.protocol import Limit, encode_type, stored_limit, without_none
 from workqueue.store.redis.client import Client
@@ -28,12 +30,18 @@ class RuleStore:
         return reply["now"], reply.get("schedules", [])
 
     def put_schedule(
-        self, name: str, spec: ScheduleSpec, now: int, declared: Sequence[str] | None = None
+        self,
+        name: str,
+        spec: ScheduleSpec,
+        now: int,
+        worker: str | None = None,
+        declared: Sequence[str] | None = None,
     ) -> None:
-        """`declared` is all of a worker's own schedules, if this is one of them."""
+        """If it is from a worker's code, `declared` is all of that worker's schedules."""
         request = without_none(
             name=name,
             source="api" if declared is None else "code",
+            worker=worker,
             declared=declared,
             definition=spec.model_dump_json(exclude_none=True),
             timing=spec.timing,
@@ -46,9 +54,11 @@ class RuleStore:
     def delete_schedule(self, name: str) -> None:
         self._client.ask("set_schedule", name=name, source="api")
 
-    def tick(self, schedule: Stored, spec: ScheduleSpec, now: int) -> tuple[str, str | None]:
+    def tick(
+        self, schedule: Stored, spec: ScheduleSpec, now: int, registered: TaskOptions | None
+    ) -> tuple[str, str | None]:
         """Returns the outcome and the task's id, as lua/tick.lua gives them."""
-        task, due = from_spec(spec.task), schedule["next"]
+        task, due = from_spec(spec.task, registered), schedule["next"]
         times = {"tick": due, "next": spec.tick_after(now, due), "overlap": spec.overlap}
         reply = self._client.ask(
             "tick", task.body, name=schedule["name"], new_task=task.header(), **times
@@ -66,8 +76,9 @@ class RuleStore:
         self._client.ask("limits", name=encode_type(name), limit=limit)
 
     def wake_held_back(self, queues: Iterable[str]) -> None:
-        """Have tasks that wait for a limit judged afresh."""
-        for queue in queues:
+        """Have tasks that wait for a limit or a worker judged afresh."""
+        for queue, kind in product(queues, ("type", "limit")):
             cursor = None
             while cursor != "0":
-                cursor = self._client.ask("wake_wait_sets", queue=queue, cursor=cursor)["cursor"]
+                reply = self._client.ask("wake_wait_sets", kind=kind, queue=queue, cursor=cursor)
+                cursor = reply["cursor"]

@@ -39,11 +39,11 @@ def _describe(view: View, blobs: tuple[bytes, ...]) -> TaskInfo:
         result=load_json(result or b"null"),
         error=view.get("reason") or (attempts[-1].error if attempts else None),
     )
-    task.waiting_for = _waiting_for(task, view)
+    task.waiting_for = _waiting_for(task, view, body)
     return task
 
 
-def _waiting_for(task: TaskInfo, view: View) -> str | None:
+def _waiting_for(task: TaskInfo, view: View, body: Body) -> str | None:
     if task.state in ("scheduled", "retry") and task.run_at:
         due = task.run_at.isoformat(timespec="milliseconds").replace("+00:00", "Z")
         return f"its {'retry ' if task.state == 'retry' else ''}time, {due}"
@@ -59,6 +59,13 @@ def _waiting_for(task: TaskInfo, view: View) -> str | None:
         return f"the paused queue {task.queue} to be resumed"
     if not view.get("is_served"):
         return f"a worker: there is no live worker on the queue {task.queue}"
+    if "taken_as" not in view or (view["taken_as"] == "fallback" and body.declared):
+        return f"a worker: no live worker on the queue {task.queue} has a handler for {task.type}"
     if view.get("wait_set", "").startswith("limit:"):
         return f"the limit {decode_type(view['wait_set'].split(':')[1])}"
+    if "crashes" in view:
+        return (
+            f"its turn: {view['crashes']} workers have died under it, so it runs apart from "
+            "other tasks under suspicion"
+        )
     return "its turn: the workers that can run it are busy"

@@ -1,13 +1,22 @@
 """Reading and managing tasks."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import batched
 from typing import Any
 
 import msgspec
 
+from workqueue.errors import RedisUnavailable
 from workqueue.model.task import DEFAULT_QUEUE
-from workqueue.model.views import ActivityMinute, FailureGroup, FailureGroups, QueueStats, TaskInfo
+from workqueue.model.views import (
+    ActivityMinute,
+    FailureGroup,
+    FailureGroups,
+    HistoryStats,
+    QueueStats,
+    TaskInfo,
+)
 from workqueue.store.protocol import IDS_PER_STEP, Action, Scan, decode_type, encode_type
 from workqueue.store.redis.client import Client
 from workqueue.store.task_info import describe_tasks, failed_attempts
@@ -27,14 +36,35 @@ class TaskStore:
     def __init__(self, client: Client) -> None:
         self._client = client
 
-    def describe(self, ids: Sequence[str], *, links: int) -> list[TaskInfo]:
-        """The tasks that exist among `ids`, naming up to `links` parents of each."""
+    def describe(self, ids: Sequence[str], *, links: int, is_read: bool = False) -> list[TaskInfo]:
+        """The tasks that exist among `ids`, naming up to `links` parents of each.
+
+        `is_read` says that a caller is to get their results, which then need not be kept for one.
+        """
         tasks: list[TaskInfo] = []
         while ids:
             reply = self._client.ask("describe", ids=ids[:IDS_PER_STEP], links=links)
             tasks += describe_tasks(reply.get("tasks", ()), reply["blobs"])
             ids = ids[reply["reached"] :]
+            if is_read:
+                self.mark_read(
+                    [view["id"] for view in reply.get("tasks", ()) if "is_unread" in view]
+                )
         return tasks
+
+    def mark_read(self, ids: Sequence[str]) -> None:
+        # A Redis that takes no writes only keeps them a little longer.
+        with suppress(RedisUnavailable):
+            for step in batched(ids, IDS_PER_STEP, strict=False):
+                self._client.ask("mark_read", resend=False, ids=step)
+
+    def cancel_cleared(self) -> tuple[int, bool]:
+        """A step of lua/cancel_cleared.lua: how many it canceled, and whether it has more."""
+        reply = self._client.ask("cancel_cleared", resend=False)
+        return reply["canceled"], reply["has_more"]
+
+    def history_stats(self) -> HistoryStats:
+        return HistoryStats(**self._client.ask("history_stats"))
 
     def existing(self, ids: Sequence[str]) -> set[str]:
         steps = batched(ids, IDS_PER_STEP, strict=False)

@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from workqueue.store.inbox import Inbox
 from workqueue.store.redis.client import Client
 
 _FINAL_WORDS = (*ENDED_STATES, "deleted")
+_MARK_READ_PAUSE = 0.2
 
 
 class News(NamedTuple):
@@ -22,7 +24,9 @@ class News(NamedTuple):
 
 
 class Watcher:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, mark_read: Callable[[list[str]], None]) -> None:
+        self._mark_read = mark_read
+        self._read: list[str] = []
         self._client = client
         self._lock = threading.Lock()
         self._waiters: dict[str, dict[Future[News], bool]] = {}
@@ -47,6 +51,7 @@ class Watcher:
             if self._inbox:
                 self._inbox.close()
             abandoned, self._waiters, self._inbox = self._waiters, {}, None
+        self._report_read()
         for task_id, futures in abandoned.items():
             for future in futures:
                 with suppress(InvalidStateError):
@@ -69,6 +74,24 @@ class Watcher:
             if word in _FINAL_WORDS or (word == "progress" and wants_progress):
                 with suppress(InvalidStateError):
                     future.set_result(News(word, result))
+                    if result != b"null" and word == "completed":
+                        self._note_read(task_id)
+
+    def _note_read(self, task_id: str) -> None:
+        """Redis is told of many at once, and later, so that no caller waits for that."""
+        with self._lock:
+            self._read.append(task_id)
+            if len(self._read) > 1:
+                return
+        timer = threading.Timer(_MARK_READ_PAUSE, self._report_read)
+        timer.daemon = True
+        timer.start()
+
+    def _report_read(self) -> None:
+        with self._lock:
+            ids, self._read = self._read, []
+        with suppress(WorkQueueError):
+            self._mark_read(ids)
 
     def _forget(self, task_id: str, future: Future[News]) -> None:
         with self._lock:

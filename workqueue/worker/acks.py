@@ -3,19 +3,18 @@
 import logging
 from collections import deque
 from collections.abc import Callable
-from functools import partial
 from itertools import groupby
 from operator import attrgetter
 
 from msgspec import Struct
 
+from workqueue.client.app import WorkQueue
 from workqueue.client.context import Attempt, Failure
-from workqueue.model.counters import Counters
 from workqueue.model.text import one_line
 from workqueue.store.protocol import Completion, Report
+from workqueue.worker.failure_hooks import FailureHooks
 from workqueue.worker.failures import failure_report
 from workqueue.worker.runtime import Runtime
-from workqueue.worker.serial_executor import SerialExecutor
 from workqueue.worker.task_log import TaskLog, log_line
 
 logger = logging.getLogger("workqueue.task")
@@ -43,14 +42,10 @@ class AckBatch(Struct):
 class Acks:
     """Keeps each report until Redis has it. It belongs to the worker's loop."""
 
-    def __init__(
-        self, log: TaskLog, counters: Counters, hooks: Runtime | None, on_loop: Callable[..., None]
-    ) -> None:
-        self._log = log
-        self._counters = counters
-        self._hooks = hooks
-        self._on_loop = on_loop
-        self._hook_thread = SerialExecutor("failure-hooks")
+    def __init__(self, app: WorkQueue, runtime: Runtime, on_loop: Callable[..., None]) -> None:
+        self._log = TaskLog(app.settings.log_file)
+        self._counters = app.counters
+        self.hooks = FailureHooks(app.registry.on_failure, runtime, self.add, on_loop)
         self.batches: deque[AckBatch] = deque()
 
     def add(self, report: Report, attempt: Attempt | None = None) -> None:
@@ -60,9 +55,10 @@ class Acks:
         if attempt:
             batch.attempts.append(attempt)
 
-    def release(self, attempt: Attempt) -> None:
-        entry, token = attempt.entry, attempt.claim.token
-        self.add(Report(entry.id, token, "release", has_started=attempt.started > 0), attempt)
+    def release(self, attempt: Attempt, *, needs_handler: bool = False) -> None:
+        report = Report(attempt.entry.id, attempt.claim.token, "release")
+        report.has_started, report.needs_handler = attempt.started > 0, needs_handler
+        self.add(report, attempt)
 
     def record(self, attempts: list[Attempt]) -> None:
         if self._log.is_on:
@@ -75,15 +71,17 @@ class Acks:
                 milliseconds = (attempt.ended - attempt.started) * 1000
                 logger.debug("Task %s %s in %.1f ms", task, outcome, milliseconds)
         for token, same_claim in groupby(attempts, _token_of):
-            completed = []
+            without_result, with_result = [], []
             for attempt in same_claim:
                 if attempt.failure:
                     self._add_failure(attempt, attempt.failure)
-                elif attempt.result and len(attempt.result) > _LARGE_RESULT:
+                elif not attempt.result:
+                    without_result.append(attempt)
+                elif len(attempt.result) > _LARGE_RESULT:
                     self._add_completed(token, [attempt])
                 else:
-                    completed.append(attempt)
-            if completed:
+                    with_result.append(attempt)
+            for completed in filter(None, (without_result, with_result)):
                 self._add_completed(token, completed)
 
     def _open_batch(self) -> AckBatch:
@@ -103,15 +101,10 @@ class Acks:
 
     def _add_failure(self, attempt: Attempt, failure: Failure) -> None:
         report = failure_report(attempt, failure)
-        if report.verdict == "fail" and self._hooks and not failure.is_cancel:
-            self._hook_thread.add(partial(self._tell_hooks, self._hooks, report, attempt))
+        if report.verdict == "fail" and not failure.is_cancel:
+            self.hooks.add(report, attempt)
         else:
             self.add(report, attempt)
-
-    def _tell_hooks(self, hooks: Runtime, report: Report, attempt: Attempt) -> None:
-        # Before the report, so that a crash here repeats the hooks rather than losing them.
-        hooks.tell_of_failure(attempt)
-        self._on_loop(partial(self.add, report, attempt))
 
     def _count(self, attempts: list[Attempt]) -> None:
         by_type: dict[str, list[Attempt]] = {}
@@ -126,5 +119,5 @@ class Acks:
             )
 
     def close(self) -> None:
-        self._hook_thread.close()
+        self.hooks.close()
         self._log.close()

@@ -1,24 +1,27 @@
 """Firing schedules. Every worker fires those set over the API and those in its own code."""
 
 import logging
+from collections.abc import Iterable
 
+from workqueue.client.app import WorkQueue
 from workqueue.errors import InvalidInput
 from workqueue.model.jsontext import read_json
 from workqueue.model.schedule import ScheduleSpec
 from workqueue.model.text import one_line
-from workqueue.store import Store
 
 logger = logging.getLogger("workqueue")
 
 
-def declare_schedules(store: Store, schedules: dict[str, ScheduleSpec]) -> None:
-    for name, spec in schedules.items():
-        store.rules.put_schedule(name, spec, store.tasks.now(), declared=list(schedules))
+def declare_schedules(app: WorkQueue, worker: str, names: Iterable[str]) -> None:
+    """They hold until that worker has gone, or a newer one declares them."""
+    store, schedules = app.store, app.registry.schedules
+    for name in names:
+        store.rules.put_schedule(name, schedules[name], store.tasks.now(), worker, list(schedules))
 
 
-def fire_due_schedules(store: Store, own_names: list[str]) -> bool:
+def fire_due_schedules(app: WorkQueue) -> bool:
     """Returns False if one of them could not be read here."""
-    now, schedules = store.rules.schedules(own_names, due=True)
+    now, schedules = app.store.rules.schedules(list(app.registry.schedules), due=True)
     all_were_read = True
     for stored in {schedule["name"]: schedule for schedule in schedules}.values():
         if stored["next"] > now:
@@ -30,7 +33,11 @@ def fire_due_schedules(store: Store, own_names: list[str]) -> bool:
             logger.error("This worker cannot fire the schedule %s: %s", name, error)
             all_were_read = False
             continue
-        outcome, task_id = store.rules.tick(stored, spec, now)
+        # The worker that fires one of the API's is any at all, so its handlers have no say.
+        handler = app.registry.handlers.get(spec.task.type) if stored["source"] == "code" else None
+        outcome, task_id = app.store.rules.tick(
+            stored, spec, now, handler.options if handler else None
+        )
         if outcome == "skipped":
             logger.warning("Schedule %s skipped a tick: task %s has not ended", name, task_id)
         elif outcome == "fired":

@@ -1,39 +1,47 @@
 """The attempts that a worker holds, from their claim until they end."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from time import monotonic
 
 from msgspec import DecodeError
-from msgspec.structs import replace
 
 from workqueue.client.app import WorkQueue
 from workqueue.client.context import Attempt, Claim, Failure
 from workqueue.store.protocol import Pool as PoolName
 from workqueue.store.protocol import decode_entry
 from workqueue.worker.acks import Acks
-from workqueue.worker.failures import log_failure, reason_not_to_run
+from workqueue.worker.failures import log_failure
 from workqueue.worker.pools.base import Pool, Post
 from workqueue.worker.pools.child import AppLoader
 from workqueue.worker.pools.coroutines import CoroutinePool
 from workqueue.worker.pools.processes import ProcessPool
 from workqueue.worker.pools.threads import ThreadPool
 from workqueue.worker.runtime import Runtime
+from workqueue.worker.stalls import StallMonitor
 from workqueue.worker.start_window import StartWindow
-from workqueue.worker.suspects import Suspects
+from workqueue.worker.suspects import Suspects, charge_for_crash
 
 logger = logging.getLogger("workqueue")
 
 NEVER = float("inf")
 # A claimed task that has not started after this long is given back for others to take.
 _MAX_READY_SECONDS = 0.05
+# Stalls put a time-out off by no more than this, in case the attempt itself is their cause.
+_MAX_EXCUSED = 300
 
 
 class Dispatcher:
     """It belongs to the worker's loop, to which the pools send events through `post`."""
 
     def __init__(
-        self, app: WorkQueue, runtime: Runtime, acks: Acks, post: Post, load_app: AppLoader | None
+        self,
+        app: WorkQueue,
+        runtime: Runtime,
+        acks: Acks,
+        post: Post,
+        load_app: AppLoader | None,
+        on_block: Callable[[], None],
     ) -> None:
         self._handlers = app.registry.handlers
         self.fallback = runtime.fallback
@@ -53,16 +61,28 @@ class Dispatcher:
 
         self.held: set[Attempt] = set()
         self.suspects = Suspects(self.held)
+        self.stalls = StallMonitor(self.pools.values(), runtime.event_loop, on_block)
         self._last_fetched: list[Attempt] = []
         self.next_deadline = NEVER
         self.start_window = StartWindow()
+
+    def start(self) -> None:
+        for pool in self.pools.values():
+            pool.start()
+        self.stalls.start()
+
+    def close(self) -> None:
+        for pool in self.pools.values():
+            pool.close()
+        self.stalls.close()
 
     def pool_name(self, wanted: PoolName) -> PoolName:
         """With no way to load the application again, child processes' tasks run on threads."""
         return "thread" if wanted == "process" and not self._has_children else wanted
 
-    def count_stuck(self) -> int:
-        return sum(pool.count_stuck() for pool in self.pools.values())
+    def stuck(self) -> list[Attempt]:
+        """The aborted attempts whose handlers run on."""
+        return [*pool.stuck() for pool in self.pools.values()]
 
     def accept(self, entries: list[bytes], claims: Iterable[Claim]) -> None:
         """They count as held from now, and start at the next dispatch()."""
@@ -77,10 +97,11 @@ class Dispatcher:
             handler = handlers.get(entry.type, fallback)
             attempt = Attempt(entry, handler, claim, len(raw_entry))
             self.held.add(attempt)
-            if not (entry.crashes or entry.invalid) or self._may_run(attempt):
+            is_usual = not (
+                entry.crashes or entry.invalid or (entry.declared and handler is fallback)
+            )
+            if is_usual or self._may_run(attempt):
                 self._admit(attempt)
-        if self.suspects.waiting_to_be_alone:
-            self._give_back_unstarted()
 
     def _admit(self, attempt: Attempt) -> None:
         if attempt.entry.timeout or attempt.handler.options.timeout:
@@ -91,23 +112,20 @@ class Dispatcher:
         pool.arrived.append(attempt)
 
     def _may_run(self, attempt: Attempt) -> bool:
-        attempt.failure = reason_not_to_run(attempt)
-        if attempt.failure:
-            log_failure(attempt, attempt.failure)
+        entry = attempt.entry
+        if entry.declared and attempt.handler is self.fallback:
+            self._acks.release(attempt, needs_handler=True)
+            return False
+        invalid = entry.invalid and Failure(entry.invalid, "InvalidTask", may_retry=False)
+        if failure := invalid or charge_for_crash(attempt):
+            attempt.failure = failure
+            log_failure(attempt, failure)
             self._acks.record([attempt])
             return False
         self.suspects.note(attempt)
-        return attempt is not self.suspects.waiting_to_be_alone
-
-    def _release_isolated(self) -> None:
-        if attempt := self.suspects.take_waiting():
-            self._acks.release(attempt)
+        return True
 
     def dispatch(self) -> None:
-        if len(self.held) == 1 and (isolated := self.suspects.take_waiting()):
-            # Its wait starts now. If its claim has grown old, the pool gives it back.
-            isolated.claim = replace(isolated.claim, received=monotonic())
-            self._admit(isolated)
         for pool in self.pools.values():
             if pool.arrived:
                 self._watch_start(pool.arrived[-1])
@@ -143,7 +161,7 @@ class Dispatcher:
         for attempt in list(self.held):
             if attempt.ended or attempt.canceled or not (timeout := attempt.option("timeout")):
                 continue
-            deadline = (attempt.started or now) + timeout
+            deadline = self._deadline(attempt, timeout, now)
             if deadline > now:
                 self.next_deadline = min(self.next_deadline, deadline)
                 continue
@@ -152,18 +170,22 @@ class Dispatcher:
             if self._abort(attempt, failure):
                 log_failure(attempt, failure)
 
+    def _deadline(self, attempt: Attempt, timeout: float, now: float) -> float:
+        deadline = (attempt.started or now) + timeout
+        if deadline > now:
+            return deadline
+        if self.stalls.sampled_at < now:
+            self.stalls.sample()
+        deadline += min(attempt.excused, _MAX_EXCUSED)
+        # While a stall lasts, the deadline keeps just ahead of the clock.
+        return max(deadline, now + _MAX_READY_SECONDS) if deadline > now else deadline
+
     def cancel(self, attempt: Attempt, reason: str) -> None:
         """One that has not started yet never will."""
         attempt.canceled = True
         self._abort(attempt, Failure(reason, "Canceled", may_retry=False, is_cancel=True))
-        if attempt is self.suspects.waiting_to_be_alone:
-            self._release_isolated()
 
     def give_back_waiting(self) -> None:
-        self._release_isolated()
-        self._give_back_unstarted()
-
-    def _give_back_unstarted(self) -> None:
         for pool in self.pools.values():
             self._give_back(pool.take_back())
 
@@ -172,12 +194,28 @@ class Dispatcher:
         for pool in self.pools.values():
             pool.begin_stopping()
 
+    def set_blocked(self, is_blocked: bool) -> None:
+        for pool in self.pools.values():
+            if pool.needs_event_loop:
+                pool.is_blocked = is_blocked
+                self._give_back(pool.take_back())
+
     def abandon_running(self) -> None:
         for pool in self.pools.values():
-            self._give_back([attempt for attempt in list(pool.running) if pool.abort(attempt)])
+            self._abandon(pool)
+
+    def abandon_coroutines(self, but: Attempt | None = None) -> None:
+        if pool := self.pools.get("async"):
+            self._abandon(pool, but)
+
+    def _abandon(self, pool: Pool, but: Attempt | None = None) -> None:
+        self._give_back(
+            [each for each in list(pool.running) if each is not but and pool.abort(each)]
+        )
 
     def _abort(self, attempt: Attempt, failure: Failure) -> bool:
         pool = self._pool_for[attempt.handler.pool]
+        failure.runs_on = not pool.can_interrupt
         if not pool.abort(attempt, failure):
             return False
         pool.load -= 1

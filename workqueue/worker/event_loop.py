@@ -9,29 +9,41 @@ from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from contextvars import Context, copy_context
 from typing import Any
 
-
-def _serve(loop: asyncio.AbstractEventLoop) -> None:
-    while not loop.is_closed():
-        # asyncio lets these out of any task, which must not stop all the others.
-        with suppress(SystemExit, KeyboardInterrupt):
-            loop.run_forever()
-            loop.close()
+from workqueue.client.context import Attempt, running_attempt
+from workqueue.worker.thread_clock import ThreadClock
 
 
 class EventLoop:
+    """Once it `is_given_up` as blocked, a call that would wait for it fails at once."""
+
     def __init__(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._starting = threading.Lock()
+        self.thread: threading.Thread | None = None
+        self.clock: ThreadClock | None = None
+        self.is_given_up = False
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
         with self._starting:
             if self._loop is None:
                 self._loop = loop = asyncio.new_event_loop()
-                threading.Thread(
-                    target=_serve, args=(loop,), name="event-loop", daemon=True
-                ).start()
+                self.thread = threading.Thread(
+                    target=self._serve, args=(loop,), name="event-loop", daemon=True
+                )
+                self.thread.start()
             return self._loop
+
+    def running_attempt(self) -> Attempt | None:
+        """The one whose code is on the loop at this moment."""
+        loop = self._loop
+        task = asyncio.current_task(loop) if loop else None
+        return task.get_context().get(running_attempt) if task else None
+
+    def call_soon(self, call: Callable[[], None]) -> None:
+        if loop := self._loop:
+            with suppress(RuntimeError):  # it has just been closed
+                loop.call_soon_threadsafe(call)
 
     def run[T](self, awaitable: Awaitable[T]) -> T:
         """Wait, on another thread, for something that runs on the loop."""
@@ -74,7 +86,17 @@ class EventLoop:
         if loop:
             loop.call_soon_threadsafe(loop.stop)
 
+    def _serve(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.clock = ThreadClock()
+        while not loop.is_closed():
+            # asyncio lets these out of any task, which must not stop all the others.
+            with suppress(SystemExit, KeyboardInterrupt):
+                loop.run_forever()
+                loop.close()
+
     def _submit[T](self, awaitable: Awaitable[T]) -> Future[T]:
+        if self.is_given_up:
+            raise TimeoutError("the event loop is blocked")
         # asyncio's own future would swap some errors for new ones that have no traceback.
         outcome: Future[T] = Future()
 

@@ -3,15 +3,18 @@
 import logging
 import random
 import re
+import sys
+import threading
 import traceback
 from functools import lru_cache
-from types import CodeType
+from itertools import takewhile
+from types import CodeType, FrameType
 
 from workqueue.client.context import Attempt, Failure
 from workqueue.errors import Retry, SkipRetry
 from workqueue.model.text import digest, inert_lines, one_line, shorten
 from workqueue.model.validation import MAX_SECONDS
-from workqueue.store.protocol import LAST_CHANCE, Report
+from workqueue.store.protocol import Report
 
 logger = logging.getLogger("workqueue.task")
 
@@ -51,9 +54,13 @@ def failure_from(error: BaseException, attempt: Attempt) -> Failure:
     return failure
 
 
+def _is_own(frame: FrameType) -> bool:
+    return bool(frame.f_globals.get("__name__", "").startswith(_OWN_CODE))
+
+
 def _format_traceback(error: BaseException) -> str:
     top = error.__traceback__
-    while top and top.tb_next and top.tb_frame.f_globals.get("__name__", "").startswith(_OWN_CODE):
+    while top and top.tb_next and _is_own(top.tb_frame):
         top = top.tb_next
     if error.__cause__ or error.__context__ or isinstance(error, BaseExceptionGroup):
         return "".join(traceback.format_exception(type(error), error, top)).rstrip()
@@ -69,6 +76,16 @@ def _format_traceback(error: BaseException) -> str:
         stack = _stacks[tuple(frames)] = "".join(traceback.format_tb(top))
     last_lines = "".join(traceback.format_exception_only(error)).rstrip()
     return f"Traceback (most recent call last):\n{stack}{last_lines}"
+
+
+def stack_of(thread: threading.Thread) -> str:
+    """Where the application's code is on that thread, for a log."""
+    frame = sys._current_frames().get(thread.ident or 0)
+    frames = takewhile(
+        lambda each: not _is_own(each[0]), traceback.walk_stack(frame) if frame else ()
+    )
+    lines = traceback.StackSummary.extract(frames).format()
+    return inert_lines("".join(reversed(lines)).rstrip())
 
 
 def log_failure(attempt: Attempt, failure: Failure) -> None:
@@ -89,16 +106,6 @@ def log_failure(attempt: Attempt, failure: Failure) -> None:
     logger.handle(record)
 
 
-def reason_not_to_run(attempt: Attempt) -> Failure | None:
-    entry = attempt.entry
-    if entry.invalid:
-        return Failure(entry.invalid, "InvalidTask", may_retry=False)
-    if entry.crashes > LAST_CHANCE:
-        message = f"its worker died while running it, {entry.crashes} times"
-        return Failure(message, "WorkerCrashed", may_retry=False)
-    return None
-
-
 @lru_cache(maxsize=1024)
 def _group(task_type: str, kind: str, message: str) -> str:
     if kind != "KeyError":
@@ -117,6 +124,7 @@ def _backoff(attempt: Attempt) -> float:
 def failure_report(attempt: Attempt, failure: Failure) -> Report:
     entry, retries_left = attempt.entry, attempt.retries - failure.uses_retry
     report = Report(entry.id, attempt.claim.token, "fail", failure.message, failure.traceback)
+    report.runs_on = failure.runs_on
     if failure.may_retry and retries_left >= 0:
         delay = _backoff(attempt) if failure.delay is None else failure.delay
         report.verdict, report.retries_left = "retry", retries_left

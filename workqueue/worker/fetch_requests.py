@@ -13,7 +13,6 @@ from workqueue.model.task import DEFAULT_QUEUE
 from workqueue.settings import DEFAULT_WEIGHTS
 from workqueue.store.protocol import (
     ANY_TYPE,
-    SUSPECT_CRASHES,
     Capacity,
     FetchRequest,
     Profile,
@@ -75,7 +74,6 @@ class FetchRequests:
             limits=profile.limits,
             fallback_pool=dispatcher.pool_name(dispatcher.fallback.pool),
             has_fallback=app.registry.fallback is not None,
-            suspect_crashes=SUSPECT_CRASHES,
             strict=app.settings.strict_queues,
         )
 
@@ -85,20 +83,19 @@ class FetchRequests:
         room = {name: pool.room if prefetch else pool.free_slots for name, pool in pools.items()}
         # A quick pool has room again within a moment, so its tasks are not worth getting past.
         will_have_room = prefetch and any(pools[n].is_quick and not room[n] for n in pools)
-        if will_have_room or not any(room.values()) or self._dispatcher.suspects.is_isolating:
+        if will_have_room or not any(room.values()):
             return None
-        token, takes_suspect = str(next(self._tokens)), not self._dispatcher.suspects.holds_one
         return self._request(
-            token=token,
+            token=str(next(self._tokens)),
             room=room,
             queues=self.shares or self._fresh_shares,
-            takes_suspect=takes_suspect,
+            cohort=self._dispatcher.suspects.cohort,
             start_within=self._dispatcher.start_window.start_within,
         )
 
     def outgrows(self, earlier: Capacity) -> bool:
         """Whether the worker can now take a kind of task that it could not before."""
-        if not earlier.takes_suspect and not self._dispatcher.suspects.holds_one:
+        if earlier.cohort and earlier.cohort != self._dispatcher.suspects.cohort:
             return True
         return any(
             pool.free_slots and not earlier.room[n] for n, pool in self._dispatcher.pools.items()

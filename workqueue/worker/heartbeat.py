@@ -1,87 +1,111 @@
-"""The worker's sign of life, and what it learns from Redis with each."""
+"""The worker's sign of life, and the upkeep that each reply calls for."""
 
 import logging
 from time import monotonic
 
 from workqueue.client.app import WorkQueue
-from workqueue.errors import SetupError
 from workqueue.store import Session
-from workqueue.store.protocol import HeartbeatReply, Report
-from workqueue.worker.acks import Acks
+from workqueue.store.protocol import HeartbeatReply
 from workqueue.worker.cron import declare_schedules, fire_due_schedules
-from workqueue.worker.dispatcher import Dispatcher
+from workqueue.worker.leases import Leases
 
 logger = logging.getLogger("workqueue")
 
+_MIGRATION_PAUSE = 0.25
+_TRIM_WARNING_PAUSE = 600
 
-def check_eviction(app: WorkQueue) -> None:
-    app.admin.ping()
-    policy = app.store.server_info.eviction_policy
-    if policy.startswith("allkeys") and not app.settings.allow_eviction:
-        raise SetupError(
-            f"Redis has maxmemory-policy {policy}, which can throw tasks away: set it to "
-            "noeviction, or accept the risk with WORKQUEUE_ALLOW_EVICTION=true"
-        )
+
+def wake_held_back(app: WorkQueue) -> None:
+    """The workers have changed, and with them perhaps a limit or who can run a type."""
+    app.store.rules.wake_held_back(app.store.tasks.queues_with_pending())
 
 
 class Heartbeat:
-    def __init__(
-        self, app: WorkQueue, session: Session, dispatcher: Dispatcher, acks: Acks
-    ) -> None:
+    """While it `awaits_migration`, the worker must leave the data alone."""
+
+    def __init__(self, app: WorkQueue, session: Session, leases: Leases) -> None:
         self._app = app
         self._session = session
-        self._dispatcher = dispatcher
-        self._acks = acks
-        self._interval = min(1.0, app.settings.lease / 4)
+        self._leases = leases
         self._breaks: int | None = None
-        self._connected_since = 0.0
-        self._has_set_up = False
+        self._must_declare = True
+        self._must_wake = True
+        self._has_said_it_waits = False
+        self._canceled = 0
+        self._trimmed: int | None = None
+        self._trim_warning_due = 0.0
+        self.awaits_migration = False
         self.due = 0.0
 
     def beat(self, *, stopping: bool, token_in_flight: str | None) -> None:
+        store = self._app.store
         if self._breaks is None:
-            check_eviction(self._app)
-        if self._breaks != self._app.store.breaks:
-            self._breaks, self._connected_since = self._app.store.breaks, monotonic()
-        connected_for = monotonic() - self._connected_since
-        reply = self._session.heartbeat(connected_for=connected_for, stopping=stopping)
-        self.due = monotonic() + (0 if reply.has_more else self._interval)
+            store.check_server()
+        if self._breaks != store.breaks:
+            self._breaks = store.breaks
+            self._session.forget_silences()
+        reply = self._session.heartbeat(stopping=stopping)
+        self.awaits_migration = reply.needs_migration
+        if reply.needs_migration:
+            self._migrate()
+            return
+        self.due = monotonic() + (0 if reply.has_more else self._session.heartbeat_interval)
+        self._must_wake |= reply.has_joined or reply.recovered is not None
         if reply.recovered:
             worker, tasks = reply.recovered.worker, reply.recovered.tasks
             logger.warning("Worker %s is dead; %d of its tasks are queued again", worker, tasks)
-        self._reconcile(reply, token_in_flight)
+        self._leases.reconcile(reply.held, token_in_flight)
+        if self._must_wake:
+            wake_held_back(self._app)
+            self._must_wake = False
+        self._warn_of_trimming(reply.trimmed_failures)
+        if reply.has_cleared_lists:
+            self._cancel_cleared()
         if not stopping:
-            self._maintain_rules(reply)
+            self._maintain_schedules(reply)
 
     def note_outage(self) -> None:
-        self.due, self._connected_since = 0, monotonic()
+        """A reply that was lost may have told of a change in the fleet."""
+        self.due, self._must_wake = 0, True
+        self._session.forget_silences()
 
-    def _reconcile(self, reply: HeartbeatReply, token_in_flight: str | None) -> None:
-        """Make Redis's view of what this worker holds agree with its own."""
-        mine = {
-            (attempt.entry.id, attempt.claim.token): attempt for attempt in self._dispatcher.held
-        }
-        for held in reply.held:
-            attempt = mine.pop((held.id, held.token), None)
-            if attempt is None and held.token != token_in_flight:
-                self._acks.add(Report(held.id, held.token, verdict="release"))
-            elif attempt and held.cancel:
-                self._dispatcher.cancel(attempt, "canceled")
-        for attempt in mine.values():
-            self._dispatcher.cancel(
-                attempt, "this worker was taken for dead and no longer has the task"
+    def _migrate(self) -> None:
+        outcome = self._app.store.migration.step()
+        self.due = monotonic() + (0 if outcome in ("more", "done") else _MIGRATION_PAUSE)
+        if outcome == "old_workers" and not self._has_said_it_waits:
+            self._has_said_it_waits = True
+            logger.warning(
+                "Workers of an older release are running; this one waits until they stop"
             )
 
-    def _maintain_rules(self, reply: HeartbeatReply) -> None:
-        store, schedules = self._app.store, self._app.registry.schedules
-        if not self._has_set_up:
-            # This worker's code may have changed or dropped a limit.
-            store.rules.wake_held_back(self._session.profile.queues)
-        if reply.lacks_schedules or not self._has_set_up:
-            declare_schedules(store, schedules)
-            self.due = 0 if schedules else self.due
+    def _cancel_cleared(self) -> None:
+        canceled, has_more = self._app.store.tasks.cancel_cleared()
+        self._canceled += canceled
+        if has_more:
+            self.due = 0
+        elif self._canceled:
+            logger.warning(
+                "A queue's list was emptied; %d of its tasks are canceled", self._canceled
+            )
+            self._canceled = 0
+
+    def _warn_of_trimming(self, total: int) -> None:
+        if self._trimmed is None:
+            self._trimmed = total
+        elif total > self._trimmed and monotonic() >= self._trim_warning_due:
+            logger.warning(
+                "%d failed tasks were trimmed early, to stay within WORKQUEUE_FAILED_BYTES",
+                total - self._trimmed,
+            )
+            self._trimmed, self._trim_warning_due = total, monotonic() + _TRIM_WARNING_PAUSE
+
+    def _maintain_schedules(self, reply: HeartbeatReply) -> None:
+        names = list(self._app.registry.schedules) if self._must_declare else reply.undeclared
+        if names:
+            declare_schedules(self._app, self._session.worker, names)
+            self.due = 0
         elif reply.next_tick is not None and reply.next_tick > reply.now:
             self.due = min(self.due, monotonic() + (reply.next_tick - reply.now) / 1000)
-        elif reply.next_tick is not None and fire_due_schedules(store, list(schedules)):
+        elif reply.next_tick is not None and fire_due_schedules(self._app):
             self.due = 0
-        self._has_set_up = True
+        self._must_declare = False

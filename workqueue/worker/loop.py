@@ -5,7 +5,7 @@ The thread that runs it owns the worker's state. Every other thread posts events
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from queue import Empty, SimpleQueue
 from time import monotonic
@@ -14,27 +14,37 @@ from workqueue.client.app import WorkQueue
 from workqueue.client.context import Attempt
 from workqueue.errors import RedisUnavailable, ScriptError, WorkQueueError
 from workqueue.model.counters import TypeCounts
+from workqueue.model.health import Stall
 from workqueue.store.protocol import Report
 from workqueue.worker.acks import Acks
+from workqueue.worker.alarm import set_alarm
+from workqueue.worker.blocked_loop import BlockedLoop
 from workqueue.worker.dispatcher import NEVER, Dispatcher
 from workqueue.worker.fetch_requests import new_worker_id, profile_of
 from workqueue.worker.fetcher import Fetcher
-from workqueue.worker.heartbeat import Heartbeat
+from workqueue.worker.heartbeat import Heartbeat, wake_held_back
+from workqueue.worker.leases import Leases
 from workqueue.worker.outage import OutageLog
 from workqueue.worker.pools.base import Event
 from workqueue.worker.pools.child import AppLoader
 from workqueue.worker.runtime import Runtime
-from workqueue.worker.task_log import TaskLog
+from workqueue.worker.watchdog import Watchdog
 
 logger = logging.getLogger("workqueue")
 
 MAX_STUCK = 100
+# Longer than calls to a Redis that is away can take, since that is no reason for a restart.
+STALL_SECONDS = 20
+_GRACE_WHEN_BLOCKED = 2.0
+_STOP_HOOK_SECONDS = 5.0
+_LEAST_ALARM = 0.1
 _RECONNECT_PAUSE = 0.25
 _PROGRESS_PAUSE = 0.05
 
 
 class Worker:
-    """`load_app` lets child processes load the application again.
+    """`load_app` lets child processes load the application again. A worker that has it also has
+    its process to itself, and so may restart, set alarms and keep a watchdog.
 
     A `burst` worker stops when the backlog is gone, unless `on_drained` returns True.
     """
@@ -59,12 +69,28 @@ class Worker:
         self._on_drained = on_drained
         self._events: SimpleQueue[Event] = SimpleQueue()
         self._runtime = Runtime(app)
-        hooks = self._runtime if app.registry.on_failure else None
-        self._acks = Acks(TaskLog(app.settings.log_file), app.counters, hooks, self.call_soon)
-        self.dispatcher = Dispatcher(app, self._runtime, self._acks, self._events.put, load_app)
+        self._owns_process = load_app is not None
+        self._acks = Acks(app, self._runtime, self.call_soon)
+        self.dispatcher = Dispatcher(
+            app,
+            self._runtime,
+            self._acks,
+            self._events.put,
+            load_app,
+            on_block=lambda: self.call_soon(self._blocked_loop.tend),
+        )
+        restart = partial(self._begin_stopping, _GRACE_WHEN_BLOCKED, restart=True)
+        self._blocked_loop: BlockedLoop = BlockedLoop(
+            self.dispatcher,
+            self._runtime.event_loop,
+            app.settings.lease,
+            restart if self._owns_process else None,
+        )
         self.profile = profile_of(app, self.dispatcher)
         self._session = app.store.session(app.settings, self.id, self.profile)
-        self._heartbeat = Heartbeat(app, self._session, self.dispatcher, self._acks)
+        self._heartbeat = Heartbeat(
+            app, self._session, Leases(self._session, self.dispatcher, self._acks)
+        )
         self._fetcher = Fetcher(
             app, self, self._session, self.dispatcher, self._acks, peeks=not burst
         )
@@ -73,33 +99,38 @@ class Worker:
         self._progress_due = 0.0
         self._reconnect_at = 0.0
         self._give_up_at = NEVER
+        self._watchdog: Watchdog | None = None
+        self._is_starting = True
+        self._has_alarm = False
+        self._turned_at = monotonic()
 
     def run(self) -> None:
-        self._runtime.start()
-        # A cancel is stored with its task, so news of one only has the heartbeat fetch it.
-        inbox = self._app.store.inbox(self.id, lambda: self.call_soon(self.beat_soon))
-        for pool in self.dispatcher.pools.values():
-            pool.start()
-        has_crashed = False
-        try:
-            timeout = 0.0
-            while not self._is_over():
-                timeout = self._turn(timeout)
-        except ScriptError:
-            # Tasks whose report was dropped are charged a crash, or the bug could repeat for ever.
-            has_crashed = True
-            raise
-        finally:
-            self._leave(has_crashed)
-            inbox.close()
-            self._fetcher.close()
-            for pool in self.dispatcher.pools.values():
-                pool.close()
-            self._acks.close()
-            self._runtime.stop()
+        with ExitStack() as stack:
+            if self._owns_process:
+                interval = self._session.heartbeat_interval
+                self._watchdog = Watchdog(self._app.settings, self.id, interval)
+                stack.callback(self._watchdog.close)
+            self._runtime.start()
+            self._is_starting = False
+            self._set_alarm(0)
+            stack.callback(self._stop_runtime)
+            self._work()
 
     def stop(self, *, at_once: bool = False, restart: bool = False) -> None:
-        self.call_soon(partial(self._begin_stopping, at_once, restart))
+        grace = 0 if at_once else self._app.settings.grace
+        if self._is_starting:
+            self._set_alarm(max(grace, _LEAST_ALARM))
+        self.call_soon(partial(self._begin_stopping, grace, restart=restart))
+
+    def count_stuck(self) -> int:
+        """How many handlers and hooks run on, though nothing waits for them any more."""
+        return len(self.dispatcher.stuck()) + self._acks.hooks.count_stuck()
+
+    def find_stall(self) -> Stall | None:
+        """For the health checks, from any thread."""
+        if (seconds := monotonic() - self._turned_at) < STALL_SECONDS:
+            return self._blocked_loop.find_stall()
+        return Stall(f"the worker has made no progress for {seconds:.0f} s", self._is_starting)
 
     def call_soon(self, call: Callable[[], None]) -> None:
         """Safe in a signal handler, or from another thread."""
@@ -123,7 +154,7 @@ class Worker:
 
     def may_rest(self) -> bool:
         """Asked when there is nothing to claim, which is when a burst may be over."""
-        if not self._burst or self.dispatcher.held:
+        if not self._burst or self.dispatcher.held or self._acks.hooks.is_busy:
             return True
         if self._on_drained and self._on_drained():
             self.call_soon(self._fetcher.look_again)
@@ -132,6 +163,37 @@ class Worker:
         else:
             return True
         return False
+
+    def _work(self) -> None:
+        # A cancel is stored with its task, so news of one only has the heartbeat fetch it.
+        inbox = self._app.store.inbox(self.id, lambda: self.call_soon(self.beat_soon))
+        self.dispatcher.start()
+        has_crashed = False
+        try:
+            timeout = 0.0
+            while not self._is_over():
+                timeout = self._turn(timeout)
+        except ScriptError:
+            # Tasks whose report was dropped are charged a crash, or the bug could repeat for ever.
+            has_crashed = True
+            raise
+        finally:
+            self._leave(has_crashed)
+            inbox.close()
+            self._fetcher.close()
+            self.dispatcher.close()
+            self._acks.close()
+
+    def _set_alarm(self, seconds: float) -> None:
+        if self._owns_process and (seconds or self._has_alarm):
+            self._has_alarm = seconds > 0
+            set_alarm(seconds)
+
+    def _stop_runtime(self) -> None:
+        self._runtime.stop(
+            partial(self._set_alarm, max(self._app.settings.grace, _STOP_HOOK_SECONDS))
+        )
+        self._set_alarm(0)
 
     def _take_events(self, timeout: float) -> None:
         events: list[Event] = []
@@ -153,14 +215,20 @@ class Worker:
         """Returns how long the next turn may wait for an event."""
         try:
             self._take_events(timeout)
-            now = monotonic()
+            now = self._turned_at = monotonic()
+            if self._watchdog:
+                self._watchdog.pulse(now)
             if now >= self.dispatcher.next_deadline:
                 self.dispatcher.enforce_deadlines(now)
-            if now >= self._reconnect_at:
-                if now >= self._heartbeat.due:
+            is_connected = now >= self._reconnect_at
+            try:
+                if is_connected and now >= self._heartbeat.due:
                     self._beat()
-                if self._fetcher.step(now):
-                    return 0
+            finally:
+                if self._acks.hooks.is_busy:
+                    self._acks.hooks.tend(monotonic())
+            if is_connected and not self._heartbeat.awaits_migration and self._fetcher.step(now):
+                return 0
         except RedisUnavailable as error:
             self.note_outage(error)
         self.dispatcher.dispatch()
@@ -172,9 +240,10 @@ class Worker:
         token = waiting.token if waiting else None
         self._heartbeat.beat(stopping=self.stopping, token_in_flight=token)
         self._outage.end()
-        if (stuck := self.dispatcher.count_stuck()) >= MAX_STUCK and not self.stopping:
-            logger.error("%d handlers ignore their time-out; restarting", stuck)
-            self._begin_stopping(at_once=False, restart=True)
+        stuck = sum(bool(attempt.failure) for attempt in self.dispatcher.stuck())
+        if (stuck := stuck + self._acks.hooks.count_stuck()) >= MAX_STUCK and not self.stopping:
+            logger.error("%d handlers or hooks ignore their time-out; restarting", stuck)
+            self._begin_stopping(self._app.settings.grace, restart=True)
 
     def _pass_on_progress(self) -> None:
         self._progress_due = monotonic() + _PROGRESS_PAUSE
@@ -188,10 +257,15 @@ class Worker:
     def _next_alarm(self) -> float:
         alarm = max(min(self._heartbeat.due, self._fetcher.task_due), self._reconnect_at)
         progress_due = self._progress_due if self._with_progress else NEVER
-        return min(alarm, self.dispatcher.next_deadline, self._give_up_at, progress_due)
+        return min(
+            alarm,
+            self.dispatcher.next_deadline,
+            self._give_up_at,
+            progress_due,
+            self._acks.hooks.due,
+        )
 
-    def _begin_stopping(self, at_once: bool, restart: bool) -> None:
-        grace = 0 if at_once else self._app.settings.grace
+    def _begin_stopping(self, grace: float, *, restart: bool) -> None:
         self._give_up_at = min(self._give_up_at, monotonic() + grace)
         self.wants_restart = restart and (self.wants_restart or not self.stopping)
         if not self.stopping:
@@ -202,7 +276,10 @@ class Worker:
                 logger.info("Stopping: %d running tasks have %g s to finish", running, grace)
 
     def _is_over(self) -> bool:
-        return self.stopping and (not self.dispatcher.held or monotonic() >= self._give_up_at)
+        if not self.stopping:
+            return False
+        is_busy = self.dispatcher.held or self._acks.hooks.is_busy
+        return not is_busy or monotonic() >= self._give_up_at
 
     def _leave(self, has_crashed: bool) -> None:
         self.stopping = True
@@ -212,6 +289,8 @@ class Worker:
             self._take_events(0)
             self._fetcher.report_all()
             self._session.leave(has_crashed=has_crashed)
+            if self.profile.limits:
+                wake_held_back(self._app)
         except WorkQueueError as error:
             if self.dispatcher.held:
                 logger.warning("Could not hand tasks back; a worker will recover them: %s", error)

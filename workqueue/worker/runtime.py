@@ -16,7 +16,7 @@ from typing import Any
 
 from workqueue.client.app import WorkQueue
 from workqueue.client.context import Attempt, CurrentTask, running_attempt
-from workqueue.client.registry import Hook
+from workqueue.client.registry import Hook, name_of
 from workqueue.client.tracing import span_maker
 from workqueue.errors import InvalidInput, RedisUnavailable, Retry, SkipRetry, TaskFailed
 from workqueue.model.jsontext import write_json
@@ -49,6 +49,7 @@ class Runtime:
         self._app = app
         self._registry = app.registry
         self._wrappers = [_as_wrapper(middleware) for middleware in app.registry.middleware]
+        self.has_async_middleware = any(map(inspect.isasyncgenfunction, app.registry.middleware))
         self.fallback = app.registry.handler_for_other_types()
         self.event_loop = EventLoop()
 
@@ -60,17 +61,17 @@ class Runtime:
                 0, lambda run: span(run.entry.type, run.entry.id, run.entry.trace)
             )
 
-    def stop(self) -> None:
+    def stop(self, before_each_hook: Callable[[], None] = lambda: None) -> None:
         for hook in reversed(self._registry.on_stop):
+            before_each_hook()
             self._call_hook(hook)
         self.event_loop.close()
 
-    def tell_of_failure(self, attempt: Attempt) -> None:
+    def tell_of_failure(self, hook: Hook, attempt: Attempt) -> None:
         if failure := attempt.failure:
             running_attempt.set(attempt)
             error = failure.exception or TaskFailed(failure.message, failure.traceback)
-            for hook in self._registry.on_failure:
-                self._call_hook(hook, CurrentTask(attempt), error)
+            self._call_hook(hook, CurrentTask(attempt), error)
 
     def run(self, attempt: Attempt) -> None:
         """Leaves a result or a failure in the attempt."""
@@ -138,4 +139,4 @@ class Runtime:
         try:
             self.event_loop.call(hook, *args)
         except BaseException:
-            logger.exception("The hook %s failed", getattr(hook, "__name__", hook))
+            logger.exception("The hook %s failed", name_of(hook))

@@ -1,34 +1,32 @@
-"""Tasks whose workers have died under them. None may take a bystander with it."""
+"""Tasks whose workers have died under them. lua/lib/crashes.lua counts that, and forms cohorts."""
 
-from workqueue.client.context import Attempt
-from workqueue.store.protocol import LAST_CHANCE, SUSPECT_CRASHES
+from workqueue.client.context import Attempt, Failure
+
+# A crash that other tasks shared may have been theirs, so before this count it fails no task.
+_CRASHES_BEYOND_DOUBT = 8
 
 
 class Suspects:
-    """A worker holds one suspect at most. On its last chance, a task runs alone, so that it fails
-    for no crash but its own.
-    """
-
     def __init__(self, held: set[Attempt]) -> None:
         self._held = held
-        self._suspect: Attempt | None = None
-        self.waiting_to_be_alone: Attempt | None = None
+        self._suspects: set[Attempt] = set()
 
     @property
-    def holds_one(self) -> bool:
-        return self._suspect in self._held
-
-    @property
-    def is_isolating(self) -> bool:
-        suspect = self._suspect
-        return suspect is not None and self.holds_one and suspect.entry.crashes == LAST_CHANCE
+    def cohort(self) -> str | None:
+        """That of the suspects which the worker holds."""
+        if self._suspects:
+            self._suspects &= self._held
+        return next((attempt.entry.cohort for attempt in self._suspects), None)
 
     def note(self, attempt: Attempt) -> None:
-        if attempt.entry.crashes >= SUSPECT_CRASHES:
-            self._suspect = attempt
-        if attempt.entry.crashes == LAST_CHANCE:
-            self.waiting_to_be_alone = attempt
+        if attempt.entry.cohort:
+            self._suspects.add(attempt)
 
-    def take_waiting(self) -> Attempt | None:
-        attempt, self.waiting_to_be_alone = self.waiting_to_be_alone, None
-        return attempt
+
+def charge_for_crash(attempt: Attempt) -> Failure | None:
+    """A failure that uses a retry, in place of a run, if the task's last crash is to cost one."""
+    entry = attempt.entry
+    is_in_doubt = entry.charge == "shared" and entry.crashes < _CRASHES_BEYOND_DOUBT
+    if not entry.charge or (is_in_doubt and not attempt.retries):
+        return None
+    return Failure(f"its worker died while running it, {entry.crashes} times", "WorkerCrashed")

@@ -4,9 +4,9 @@
 local acks = require('lib.acks')
 local dependencies = require('lib.dependencies')
 local fetching = require('lib.fetch')
-local history = require('lib.history')
 local states = require('lib.states')
 local tasks = require('lib.tasks')
+local trimming = require('lib.trimming')
 local util = require('lib.util')
 local wakeups = require('lib.wakeups')
 
@@ -35,7 +35,7 @@ local has_more = false
 if input.reports then acks.apply_reports(ctx, me, input.reports) end
 if input.completions then acks.apply_completions(ctx, me, input.completions) end
 if input.retention then
-  has_more = history.resolve_and_trim(ctx, input.retention)
+  has_more = trimming.resolve_and_trim(ctx, input.retention)
 elseif input.reports or input.completions then
   has_more = dependencies.commit_and_resolve(ctx)
 end

@@ -19,12 +19,16 @@ function actions.cancel(task)
   if format.ENDED[task.state] then return task.state end
   if task.state ~= 'active' then return endings.cancel(ctx, task, 'canceled before it ran') end
   tasks.set(ctx, task, 'cancel', true)
-  redis.pcall('PUBLISH', ctx.keys.inbox .. task.lease.worker, task.id .. ' cancel null')
+  tasks.set(ctx, task, 'revoked', nil)
+  wakeups.tell_to_stop(ctx, task)
   return 'asked'
 end
 
 function actions.retry(task)
-  if task.state == 'scheduled' or task.state == 'retry' then return states.push_back(ctx, task) end
+  if task.state == 'scheduled' or task.state == 'retry' then
+    tasks.set(ctx, task, 'revoked', nil)
+    return states.push_back(ctx, task)
+  end
   if task.state ~= 'failed' and task.state ~= 'canceled' then return task.state end
   if task.extra.unique then
     if create.unique_holder(ctx, task.extra.unique) then return 'duplicate' end

@@ -1,6 +1,7 @@
 -- Turns bare entries into tasks, each in its place in the list. One that another worker has
 -- adopted meanwhile is no longer found, so it is skipped.
 -- Takes: queue, new_tasks, and for each its entry and its body. Returns: maybe refusals.
+local cleared = require('lib.cleared')
 local create = require('lib.create')
 local dependencies = require('lib.dependencies')
 local entries = require('lib.entries')
@@ -26,6 +27,7 @@ end)
 
 ctx:write_even_if_full()
 ctx:write('SADD', ctx.keys.queues, queue)
+cleared.check(ctx, queue, #found)
 local refusals = create.check(ctx, found)
 for _, refusal in ipairs(refusals) do refusal.index = found[refusal.index + 1].index end
 if #refusals > 0 then return {refusals = refusals} end

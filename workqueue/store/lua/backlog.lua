@@ -1,12 +1,31 @@
--- Whether a worker in burst mode still has anything to wait for. Takes: worker, queues.
+-- Whether a worker in burst mode still has anything to wait for. Takes: worker.
 -- Returns: has_work.
 local entries = require('lib.entries')
 local fleet = require('lib.fleet')
+local handlers = require('lib.handlers')
+local tasks = require('lib.tasks')
+local util = require('lib.util')
+local wait_sets = require('lib.wait_sets')
 
 local ctx = ...
 local keys, me = ctx.keys, ctx.input.worker
-for _, queue in ipairs(ctx.input.queues) do
-  local waits = entries.count_pending(ctx, queue) > 0 or ctx:call('HEXISTS', keys.meta, 'retry:' .. queue) == 1
+local profile = ctx:call('HGET', keys.profiles, me)
+if not profile then return {has_work = true} end
+profile = cjson.decode(profile)
+
+-- Tasks of types that are not for this worker do not keep it.
+local function has_own_wait_set(queue)
+  for _, kind in ipairs({'type', 'limit'}) do
+    for _, name in ipairs(ctx:call('ZRANGE', wait_sets.index(ctx, kind, queue), 0, util.STEP_TASKS)) do
+      local head = tasks.load(ctx, ctx:call('ZRANGE', wait_sets.open(ctx, queue, name).key, 0, 0)[1] or '')
+      if head and handlers.takes(ctx, profile, head.type) then return true end
+    end
+  end
+end
+
+for _, queue in ipairs(profile.queues) do
+  local waits = entries.count_pending(ctx, queue) > ctx:call('ZCARD', keys.held_back .. queue) or
+    ctx:call('HEXISTS', keys.meta, 'retry:' .. queue) == 1 or has_own_wait_set(queue)
   if waits and ctx:call('SISMEMBER', keys.paused, queue) == 0 then return {has_work = true} end
 end
 local sees_subscriptions, workers = fleet.is_subscribed(ctx, me), ctx:call('ZRANGE', keys.workers, 0, -1, 'WITHSCORES')

@@ -16,7 +16,7 @@ local new_tasks, has_more = ctx.input.new_tasks, ctx.input.has_parents
 for i, new in ipairs(new_tasks) do new.body = ctx.args[i + 1] end
 
 -- A full Redis refuses this first write. It also gives WAIT something to wait for on a resend.
-ctx:call('HSET', ctx.keys.meta, 'format', format.VERSION)
+ctx:call('HSET', ctx.keys.meta, 'format', ctx.stored_format or format.VERSION)
 local refusal = create.check(ctx, new_tasks)[1]
 if refusal then return {refusal = refusal} end
 create.store(ctx, new_tasks)

@@ -2,6 +2,7 @@
 -- enqueue.lua would, in a third of the time.
 -- Takes: runs (queue, type, count and maybe retries) of like tasks, and each task's id and body.
 -- Returns: is_unusual, having made none, if they need enqueue.lua.
+local cleared = require('lib.cleared')
 local format = require('lib.format')
 local util = require('lib.util')
 local wakeups = require('lib.wakeups')
@@ -26,6 +27,8 @@ end
 
 for _, run in ipairs(runs) do
   local queue, task_type, retries, entries = run.queue, run.type, run.retries or '-', {}
+  cleared.check(ctx, queue)
+  cleared.count(ctx, queue, run.count)
   for i = 1, run.count do
     local id, body, ready_at = args[at], args[at + 1], format.next_ready_at(ctx)
     entries[i] = format.entry(id, ready_at, retries, '', body)

@@ -86,18 +86,48 @@ local function rank_after_cursor(index)
   return rank + (input.newest_first and still_there and 1 or 0)
 end
 
-local function scan_index()
-  local index = input.group and keys.group .. input.group or keys[input.section]
-  local rank, size = rank_after_cursor(index), ctx:call('ZCOUNT', index, '-inf', input.ended_by or 'inf')
-  while rank < size do
-    local last, ids = math.min(rank + math.max(input.limit, 100), size) - 1, {}
-    local page = ctx:call(input.newest_first and 'ZREVRANGE' or 'ZRANGE', index, rank, last, 'WITHSCORES')
-    for i = 1, #page, 2 do ids[#ids + 1] = page[i] end
-    for i, task in ipairs(tasks.load_many(ctx, ids)) do
-      rank = rank + 1
-      if consider(task, util.digits(page[2 * i]) .. ' ' .. ids[i]) then return rank < size end
-    end
+-- As Redis orders them. Lua's own `<` follows the server's locale.
+local function sorts_before(a, b)
+  if a.score ~= b.score then return a.score < b.score end
+  for at = 1, math.min(#a.id, #b.id) do
+    if a.id:byte(at) ~= b.id:byte(at) then return a.id:byte(at) < b.id:byte(at) end
   end
+  return #a.id < #b.id
+end
+
+-- Gives a function that returns the index's next member, with its task, on each call.
+local function reader_of(index)
+  local rank, size = rank_after_cursor(index), ctx:call('ZCOUNT', index, '-inf', input.ended_by or 'inf')
+  local page, loaded, at = {}, {}, 0
+  return function()
+    if rank >= size then return nil end
+    if at == #loaded then
+      local last, ids = math.min(rank + math.max(input.limit, 100), size) - 1, {}
+      page = ctx:call(input.newest_first and 'ZREVRANGE' or 'ZRANGE', index, rank, last, 'WITHSCORES')
+      for i = 1, #page, 2 do ids[#ids + 1] = page[i] end
+      loaded, at = tasks.load_many(ctx, ids), 0
+    end
+    rank, at = rank + 1, at + 1
+    return {id = page[2 * at - 1], score = tonumber(page[2 * at]), task = loaded[at]}
+  end
+end
+
+-- Completed tasks are in several indexes, which are merged.
+local function scan_index()
+  local readers, heads, must_end = {}, {}, false
+  for i, name in ipairs(input.section == 'completed' and format.COMPLETED_INDEXES or {input.section}) do
+    readers[i] = reader_of(input.group and keys.group .. input.group or keys[name])
+    heads[i] = readers[i]()
+  end
+  while next(heads) and not must_end do
+    local first = nil
+    for i, head in pairs(heads) do
+      if not first or sorts_before(head, heads[first]) ~= (input.newest_first or false) then first = i end
+    end
+    must_end = consider(heads[first].task, util.digits(heads[first].score) .. ' ' .. heads[first].id)
+    heads[first] = readers[first]()
+  end
+  return next(heads) ~= nil
 end
 
 local scan = ({pending = scan_pending, active = scan_active})[input.section] or scan_index

@@ -1,7 +1,7 @@
 """Finding the server that holds the namespace right now."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from redis import RedisError
@@ -110,6 +110,8 @@ class Address:
             primary, known = view.primary, self._seed_nodes
         else:
             seed, members = next(self._answers(self._ask_cluster))
+            if members[0] == self._last_found:
+                members = self._ask_successors(members[1:]) or members
             # The others can be asked when the primary itself has gone.
             primary, known = members[0], [*self.nodes, *members]
         in_order = dict.fromkeys([*self._seed_nodes, *known])
@@ -118,6 +120,14 @@ class Address:
         self._seed_nodes = [*others, seed] if primary == self._last_found else [seed, *others]
         self._last_found = primary
         return primary
+
+    def _ask_successors(self, nodes: list[Node]) -> list[Node] | None:
+        """A replica that has won an election knows it some time before the other nodes do."""
+        for node in nodes:
+            with suppress(RedisError):
+                if (members := self._ask_cluster(node))[0] == node:
+                    return members
+        return None
 
     def _latest_view(self) -> tuple[Node, SentinelView]:
         """All Sentinels are asked, since news of a failover takes seconds to reach them all."""

@@ -14,7 +14,7 @@ import msgspec
 from redis.connection import AbstractConnection
 from redis.exceptions import MovedError, NoScriptError, RedisError, ResponseError
 
-from workqueue.errors import NotReplicated
+from workqueue.errors import NotReplicated, SetupError
 from workqueue.settings import Settings
 from workqueue.store.protocol import without_none
 from workqueue.store.redis.address import Address
@@ -61,6 +61,7 @@ class Client:
         # a script refused before it starts instead of failing halfway.
         self._keys = (b"2", settings.namespace.encode(), f"{self.prefix}never".encode())
         self._replica_wait = settings.replica_wait
+        self._allows_eviction = settings.allow_eviction
         self._connect = connect or self.address.connection
         self._pool = ConnectionPool()
 
@@ -88,7 +89,8 @@ class Client:
         """Run a script.
 
         `resend`: it is harmless to run twice, so it is sent again if the reply is lost.
-        `replicate`: return only once a replica, if there are any, has what it wrote.
+        `replicate`: what it writes must last. So it is refused if Redis may evict that, and
+            returns only once a replica, if there are any, has it.
         `first`: a blocking command that the script follows in the same round trip.
         `meanwhile`: is called while Redis works.
         """
@@ -105,6 +107,8 @@ class Client:
                     connection.can_read()  # raises if the server has closed it
                 if monotonic() - pool.checked_at > lifetime:
                     self._check_server(pool, connection)
+                if replicate:
+                    self.refuse_eviction()
                 call = pool.command_for(name, connection)
                 is_sent = True
                 try:
@@ -145,6 +149,14 @@ class Client:
         """Run a script's steps until it has no more."""
         while self.ask(script, **request)["has_more"]:
             pass
+
+    def refuse_eviction(self) -> None:
+        policy = self.server_info.eviction_policy
+        if policy.startswith("allkeys") and not self._allows_eviction:
+            raise SetupError(
+                f"Redis has maxmemory-policy {policy}, which can throw tasks away: set it to "
+                "noeviction, or accept the risk with WORKQUEUE_ALLOW_EVICTION=true"
+            )
 
     def _check_server(self, pool: ConnectionPool, connection: AbstractConnection) -> None:
         server_info = read_server_info(connection)

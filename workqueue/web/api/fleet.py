@@ -6,7 +6,7 @@ from workqueue.client.submit import TaskRequest, prepare
 from workqueue.errors import InvalidInput
 from workqueue.model.limit import LimitSpec
 from workqueue.model.schedule import ScheduleSpec
-from workqueue.model.views import LimitInfo, QueueStats, ScheduleInfo, WorkerInfo
+from workqueue.model.views import HistoryStats, LimitInfo, QueueStats, ScheduleInfo, WorkerInfo
 from workqueue.web.api.openapi import Operation, view_of
 from workqueue.web.current import admin, mounted
 from workqueue.web.reading import read_body
@@ -19,10 +19,10 @@ _LIMIT = "/api/v1/limits/<workqueue_text:type>"
 
 
 @routes.get("/api/v1/queues/stats")
-@Operation({200: view_of("Queues", queues=list[QueueStats])})
+@Operation({200: view_of("Queues", queues=list[QueueStats], history=HistoryStats)})
 def queue_stats() -> Response:
-    """Counts for each queue."""
-    return json_reply({"queues": admin().queue_stats()})
+    """Counts for each queue, and the size of the history."""
+    return json_reply({"queues": admin().queue_stats(), "history": admin().history_stats()})
 
 
 @routes.post("/api/v1/queues/<name>/pause")

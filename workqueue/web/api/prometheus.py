@@ -11,6 +11,7 @@ from prometheus_client.utils import floatToGoString
 from workqueue.admin import Admin
 from workqueue.model.counters import BUCKETS, Reading
 from workqueue.model.task import STATES
+from workqueue.model.views import HistoryStats
 
 _BOUNDS = [floatToGoString(bound) for bound in BUCKETS]  # type: ignore[no-untyped-call]
 
@@ -40,6 +41,19 @@ def fleet_metrics(admin: Admin) -> Iterator[core.Metric]:
         ended.add_metric([queue.name, "failed"], queue.total_failed)
     yield from (tasks, oldest, paused, ended)
     yield core.GaugeMetricFamily("workqueue_workers", "Live workers.", value=len(admin.workers()))
+    yield from _history_metrics(admin.history_stats())
+
+
+def _history_metrics(history: HistoryStats) -> Iterator[core.Metric]:
+    kept = core.GaugeMetricFamily("workqueue_history_bytes", "Ended tasks kept.", labels=["part"])
+    for part in ("completed", "failed", "unread", "needed"):
+        kept.add_metric([part], getattr(history, f"{part}_bytes"))
+    trimmed = core.CounterMetricFamily(
+        "workqueue_tasks_trimmed", "Ended tasks trimmed early, for room.", labels=["state"]
+    )
+    trimmed.add_metric(["completed"], history.trimmed_completed)
+    trimmed.add_metric(["failed"], history.trimmed_failed)
+    yield from (kept, trimmed)
 
 
 def worker_metrics(reading: Reading) -> Iterator[core.Metric]:

@@ -52,5 +52,6 @@ def failures() -> Response:
     return page(
         "failures.html",
         failures=admin().failure_groups(limit),
+        trimmed=admin().history_stats().trimmed_failed,
         higher_limit=min(limit * 2, _MAX_GROUPS) if limit < _MAX_GROUPS else None,
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 from workqueue.client.context import Attempt, Failure
 from workqueue.worker.runtime import Runtime
+from workqueue.worker.thread_clock import ThreadClock
 
 # Tasks are prefetched only if they should start within this many seconds.
 _HORIZON = 0.005
@@ -28,6 +29,8 @@ class Pool(ABC):
     as the loop aborts it, both pop it from there, and the one that gets it decides its outcome.
     """
 
+    can_interrupt = True
+
     def __init__(self, size: int, runtime: Runtime, post: Post) -> None:
         self.size = size
         self.arrived: list[Attempt] = []
@@ -36,15 +39,21 @@ class Pool(ABC):
         self.load = 0
         self.is_quick = False
         self.is_stopping = False
+        self.is_blocked = False
+        self.clocks: set[ThreadClock] = set()
+        self._aborted: list[Attempt] = []
         self._runtime = runtime
         self._post = post
-        self._aborted: list[Attempt] = []
         self._prefetch = 0
+
+    @property
+    def needs_event_loop(self) -> bool:
+        return False
 
     @property
     def slots(self) -> int:
         """How many tasks can run at once right now."""
-        return self.size
+        return 0 if self.is_blocked else self.size
 
     @property
     def free_slots(self) -> int:
@@ -53,7 +62,7 @@ class Pool(ABC):
     @property
     def room(self) -> int:
         """How many tasks to claim. Half of the prefetch is fetched while the other half runs."""
-        if not self._prefetch:
+        if not self._prefetch or self.is_blocked:
             return self.free_slots
         most = self.slots + self._prefetch
         unfinished = len(self.arrived) + self.ready.qsize() + len(self.running)
@@ -98,10 +107,10 @@ class Pool(ABC):
         self._interrupt(runner)
         return True
 
-    def count_stuck(self) -> int:
-        """How many aborted handlers run on."""
+    def stuck(self) -> list[Attempt]:
+        """The aborted attempts whose handlers run on."""
         self._aborted = [attempt for attempt in self._aborted if not attempt.has_returned]
-        return len(self._aborted)
+        return self._aborted
 
     @abstractmethod
     def start(self) -> None: ...

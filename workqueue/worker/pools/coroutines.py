@@ -16,6 +16,10 @@ _CLEAN_UP_SECONDS = 1.0
 class CoroutinePool(Pool):
     """Its sets of tasks, and the methods that use them, belong to the event loop's thread."""
 
+    @property
+    def needs_event_loop(self) -> bool:
+        return True
+
     def start(self) -> None:
         self._loop = self._runtime.event_loop.loop
         self._tasks: set[asyncio.Task[None]] = set()
@@ -28,7 +32,7 @@ class CoroutinePool(Pool):
 
     def close(self) -> None:
         deadline = monotonic() + _CLEAN_UP_SECONDS
-        while self.count_stuck() and monotonic() < deadline:
+        while self.stuck() and not self.is_blocked and monotonic() < deadline:
             time.sleep(0.01)
 
     def _interrupt(self, runner: Any) -> None:

@@ -116,6 +116,8 @@ class _ChildSupervisor:
 
 
 class ProcessPool(ThreadPool):
+    can_interrupt = True
+
     def __init__(self, size: int, runtime: Runtime, post: Post, load_app: AppLoader) -> None:
         super().__init__(size, runtime, post)
         self._load_app = load_app
@@ -123,6 +125,10 @@ class ProcessPool(ThreadPool):
         self._live: set[_ChildSupervisor] = set()
         self._threads: dict[_ChildSupervisor, threading.Thread] = {}
         self._closed = threading.Event()
+
+    @property
+    def needs_event_loop(self) -> bool:
+        return False
 
     @property
     def slots(self) -> int:

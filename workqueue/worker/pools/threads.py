@@ -3,17 +3,23 @@
 import threading
 from collections.abc import Callable
 from contextvars import copy_context
-from functools import partial
 from time import monotonic
 from typing import Any, cast
 
 from workqueue.client.context import Attempt
 from workqueue.worker.pools.base import Pool
+from workqueue.worker.thread_clock import ThreadClock
 
 _NO_MORE = cast(Attempt, None)
 
 
 class ThreadPool(Pool):
+    can_interrupt = False
+
+    @property
+    def needs_event_loop(self) -> bool:
+        return self._runtime.has_async_middleware
+
     def start(self) -> None:
         for _ in range(self.size):
             self._add_thread()
@@ -27,8 +33,12 @@ class ThreadPool(Pool):
             self._add_thread()
 
     def _add_thread(self) -> None:
-        serve = partial(self._run_attempts, self.ready.get, self._runtime.run, runner=True)
-        threading.Thread(target=serve, name="runner", daemon=True).start()
+        threading.Thread(target=self._serve_on_thread, name="runner", daemon=True).start()
+
+    def _serve_on_thread(self) -> None:
+        self.clocks.add(clock := ThreadClock())
+        self._run_attempts(self.ready.get, self._runtime.run, runner=clock)
+        self.clocks.discard(clock)
 
     def _run_attempts(
         self, take: Callable[[], Attempt | None], run: Callable[[Attempt], None], runner: Any

@@ -1,26 +1,15 @@
--- What becomes of a claimed task. Whatever a worker says under a stale token is ignored.
+-- What becomes of a claimed task. Under a stale token only a success can count (see crashes.lua).
+local attempts = require('lib.attempts')
+local crashes = require('lib.crashes')
 local endings = require('lib.endings')
+local handlers = require('lib.handlers')
+local limits = require('lib.limits')
 local states = require('lib.states')
 local tasks = require('lib.tasks')
+local wakeups = require('lib.wakeups')
 local watchers = require('lib.watchers')
 
 local acks = {}
-
-local KEPT_ATTEMPTS = 5
-
-function acks.record_failed_attempt(ctx, task, error_text, traceback)
-  local number = (task.extra.attempts or 0) + 1
-  tasks.set(ctx, task, 'attempts', number)
-  local before, lines = number > 1 and ctx:call('HGET', ctx.keys.attempts, task.id) or '', {}
-  for line in string.gmatch(before, '[^\n]+') do lines[#lines + 1] = line end
-  lines[#lines + 1] = cjson.encode({
-    number = number, worker = task.lease.worker, started = tonumber(task.lease.started), ended = ctx.now,
-    error = error_text, traceback = traceback,
-  })
-  local after = table.concat(lines, '\n', math.max(1, #lines - KEPT_ATTEMPTS + 1))
-  ctx:write('HSET', ctx.keys.attempts, task.id, after)
-  task.size = task.size + #after - #before
-end
 
 local function cancel_if_asked(ctx, task)
   local was_asked = task.extra.cancel
@@ -42,7 +31,9 @@ local function is_claimed(status, worker, token)
 end
 
 local function apply_failure(ctx, task, report)
-  acks.record_failed_attempt(ctx, task, report.error, report.traceback)
+  attempts.add(ctx, task, report.error, report.traceback)
+  tasks.set(ctx, task, 'charge', nil)
+  if report.runs_on then limits.linger(ctx, task) end
   if cancel_if_asked(ctx, task) then return end
   if report.verdict == 'fail' then return endings.fail(ctx, task, report.group) end
   tasks.set(ctx, task, 'left', report.retries_left)
@@ -51,7 +42,8 @@ local function apply_failure(ctx, task, report)
   states.push_when_due(ctx, task, 'retry')
 end
 
--- A report has id, token and a verdict: retry, fail, release or progress.
+-- A report has id, token and a verdict: retry, fail, release or progress. A release may say
+-- that the task `needs_handler`, and a failure that its handler `runs_on`.
 function acks.apply_reports(ctx, worker, reports)
   local ids, released = {}, {}
   for i = 1, #reports do ids[i] = reports[i].id end
@@ -62,6 +54,7 @@ function acks.apply_reports(ctx, worker, reports)
         if task.extra.booked and not report.has_started then
           ctx:call('LREM', ctx.keys.starts .. task.extra.slot, 1, task.extra.booked)
         end
+        if report.needs_handler then handlers.reserve(ctx, task.type) end
         task.is_released, released[#released + 1] = true, task
       elseif report.verdict == 'progress' then
         tasks.set(ctx, task, 'progress', true)
@@ -70,9 +63,28 @@ function acks.apply_reports(ctx, worker, reports)
       else
         apply_failure(ctx, task, report)
       end
+    elseif report.verdict ~= 'progress' then
+      if task then crashes.forgive(ctx, task, worker, report.token) end
+      if not report.runs_on then limits.end_lingering(ctx, worker, report.id .. ' ' .. report.token) end
     end
   end
   acks.hand_back(ctx, released)
+  states.commit(ctx)
+end
+
+local function complete_late(ctx, worker, completion, ids)
+  states.commit(ctx)
+  for i, task in ipairs(tasks.load_many(ctx, ids)) do
+    local lease = task and crashes.forgive(ctx, task, worker, completion.token)
+    if lease then
+      if task.state == 'active' then
+        wakeups.tell_to_stop(ctx, task)
+        limits.linger(ctx, task)
+      end
+      endings.complete(ctx, task, lease, completion.results)
+    end
+    limits.end_lingering(ctx, worker, ids[i] .. ' ' .. completion.token)
+  end
   states.commit(ctx)
 end
 
@@ -81,7 +93,11 @@ function acks.apply_completions(ctx, worker, completions)
   for _, completion in ipairs(completions) do
     local outcome = {size = completion.size / #completion.ids, results = completion.results}
     for _, batch in ipairs((tasks.batches(ctx, completion.ids))) do
-      if is_claimed(batch, worker, completion.token) then endings.finish(ctx, batch, 'completed', outcome) end
+      if is_claimed(batch, worker, completion.token) then
+        endings.finish(ctx, batch, 'completed', outcome)
+      else
+        complete_late(ctx, worker, completion, batch.ids)
+      end
     end
   end
 end

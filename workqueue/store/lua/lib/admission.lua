@@ -1,6 +1,7 @@
 -- Whether the fetching worker may start a task now, and where the task waits if not.
 local dependencies = require('lib.dependencies')
 local entries = require('lib.entries')
+local handlers = require('lib.handlers')
 local limits = require('lib.limits')
 local states = require('lib.states')
 local util = require('lib.util')
@@ -15,33 +16,29 @@ function admission.has_budget(ctx)
   return fetch.passed_over < util.STEP_TASKS and (not ctx:step_is_full() or #fetch.claimed + fetch.passed_over == 0)
 end
 
--- How this worker treats a type: its pool (none if the type is for another worker), its limit and
--- its wait set. `*` is registered by the workers that have a fallback.
-function admission.route_for(ctx, task_type, source)
-  if source.routes[task_type] then return source.routes[task_type] end
+-- How this worker treats a type: its pool and its limit; or, if the type is not for this worker,
+-- when it may be for any.
+function admission.route_for(ctx, task_type)
   local fetch = ctx.fetch
-  local pool, is_registered = fetch.pools[task_type], true
-  if not pool then
-    source.registered = source.registered or util.set_of(ctx:call('HKEYS', ctx.keys.handlers .. source.name))
-    is_registered = source.registered[task_type]
-    pool = not is_registered and (fetch.has_fallback or not source.registered['*']) and fetch.fallback_pool
+  if not fetch.routes[task_type] then
+    local pool = fetch.pools[task_type] or
+      handlers.falls_back(ctx, task_type, fetch.has_fallback) and fetch.fallback_pool
+    fetch.routes[task_type] = pool and {pool = pool, limit = limits.on_type(ctx, task_type, fetch.limits[task_type])} or
+      {opens_at = handlers.opens_at(ctx, task_type)}
   end
-  source.routes[task_type] = {pool = pool, limit = pool and limits.on_type(ctx, task_type, fetch.limits[task_type]),
-                              wait_set = is_registered and task_type or '*'}
-  return source.routes[task_type]
-end
-
-local function is_suspect(ctx, task)
-  return (task.extra.crashes or 0) >= ctx.fetch.suspect_crashes
+  return fetch.routes[task_type]
 end
 
 function admission.can_run(ctx, task, route)
-  return route.pool and ctx.fetch.room[route.pool] > 0 and (ctx.fetch.takes_suspect or not is_suspect(ctx, task))
+  local held, own = ctx.fetch.cohort, task.extra.cohort
+  return route.pool and ctx.fetch.room[route.pool] > 0 and (not held or not own or held == own)
 end
 
--- The wait set that the task would wait in, and when its limit (if it has one) next opens.
+-- The wait set that the task would wait in, and when that next opens, unless it is open now.
 function admission.wait_set_for(ctx, task, route)
-  if not route.limit then return 'type:' .. (is_suspect(ctx, task) and '!' or '') .. route.wait_set end
+  if not route.limit then
+    return 'type:' .. (task.extra.cohort and task.extra.cohort .. ':' or '') .. task.type, route.opens_at
+  end
   local bucket = limits.bucket_of(ctx, task, route.limit)
   return bucket, limits.opens_at(ctx, bucket, route.limit)
 end
@@ -62,8 +59,10 @@ end
 
 function admission.claim(ctx, task, route, bucket, entry)
   local fetch = ctx.fetch
-  admission.count_claim(fetch, with_parent_results(ctx, task, entry or entries.of(ctx, task)), route.pool)
-  if is_suspect(ctx, task) then fetch.takes_suspect = false end
+  -- A crash may have been forgiven since the entry was written.
+  if not entry or task.extra.revoked then entry = entries.of(ctx, task) end
+  admission.count_claim(fetch, with_parent_results(ctx, task, entry), route.pool)
+  fetch.cohort = fetch.cohort or task.extra.cohort
   states.move(ctx, task, 'active', fetch.lease)
   if route.limit then limits.charge(ctx, task, bucket, route.limit) end
   if task.extra.booked then fetch.rated[#fetch.rated + 1] = #fetch.claimed - 1 end

@@ -13,7 +13,7 @@ local METHODS = {__index = db}
 
 function context.run(script, key_names, args)
   local named = keys.of(key_names[1])
-  local meta = redis.call('HMGET', named.meta, 'format', 'clock_offset')
+  local meta = redis.call('HMGET', named.meta, 'format', 'clock_offset', 'cleared_at')
   if meta[1] and tonumber(meta[1]) > format.VERSION then return redis.error_reply('NEWERFORMAT ' .. meta[1]) end
 
   -- `clock_offset` is how workqueue.testing skips delays.
@@ -22,16 +22,18 @@ function context.run(script, key_names, args)
   local micros_text = util.digits(micros)
   local ctx = setmetatable({
     input = cjson.decode(args[1]), args = args, keys = named, absent_key = key_names[2], stored_format = meta[1],
+    is_old_format = meta[1] and tonumber(meta[1]) < format.VERSION,
     now = math.floor(micros / 1000), now_text = string.sub(micros_text, 1, -4),
     now_micros = micros, now_micros_text = micros_text,
     bytes_handled = 0,                          -- towards the size of a step
     writes = {}, written_keys = {},             -- db.lua
-    last_ready_at = micros,                     -- format.lua
+    last_ready_at = math.max(micros, meta[3] or 0),   -- format.lua
+    cleared_at = meta[3], checked_lists = nil,  -- cleared.lua
     loaded = {}, changed = {},                  -- tasks.lua
     entries_per_read = 4,                       -- entries.lua
     wait_sets = {},                             -- wait_sets.lua
     queues_to_notify = {}, wait_set_news = {},  -- wakeups.lua
-    changed_groups = {},                        -- states.lua
+    changed_groups = {},                        -- failures.lua
     is_anyone_watching = nil,                   -- watchers.lua
     fetch = nil,                                -- fetch.lua
   }, METHODS)

@@ -1,6 +1,7 @@
 -- Making tasks: for enqueue, for bare entries and for schedules.
 -- A new task has id, queue, type and body. It may have retries, a fingerprint (when the caller chose
 -- the id), and the options that model/options.py marks as being for the scripts.
+local cleared = require('lib.cleared')
 local dependencies = require('lib.dependencies')
 local format = require('lib.format')
 local states = require('lib.states')
@@ -9,21 +10,23 @@ local util = require('lib.util')
 
 local create = {}
 
-local COUNTED_STATES = {'scheduled', 'blocked', 'active', 'retry', 'completed', 'failed', 'canceled'}
+local COUNTS = {'listed', 'scheduled', 'blocked', 'active', 'retry', 'completed', 'failed', 'canceled'}
 
 function create.unique_holder(ctx, digest)
   local id = ctx:call('HGET', ctx.keys.unique, digest)
   local holder = id and tasks.load(ctx, id)
-  return holder and not format.ENDED[holder.state] and holder.id or nil
+  if not holder or format.ENDED[holder.state] then return nil end
+  cleared.check(ctx, holder.queue)
+  return not cleared.has_lost_entry(ctx, holder) and holder.id or nil
 end
 
 local function forget_if_unused(ctx, queue)
   local keys, fields = ctx.keys, {}
-  for i, state in ipairs(COUNTED_STATES) do fields[i] = state .. ':' .. queue end
+  for i, name in ipairs(COUNTS) do fields[i] = name .. ':' .. queue end
   for _, count in ipairs(ctx:read_many('HMGET', keys.meta, fields)) do
     if count then return end
   end
-  if ctx:exists(keys.list(queue), keys.held_back .. queue) or ctx:exists(keys.handlers .. queue) then return end
+  if ctx:exists(keys.list(queue), keys.held_back .. queue) then return end
   ctx:write('SREM', keys.queues, queue)
   ctx:delete(keys.wakeup .. queue)
   ctx:call('HDEL', keys.meta, 'taken:' .. queue, 'total-completed:' .. queue, 'total-failed:' .. queue)
@@ -48,7 +51,8 @@ end
 -- Whether it is a stored task sent again. Only an id that the caller chose has a fingerprint.
 local function is_resend(ctx, new, existing)
   if existing.extra.fingerprint then return existing.extra.fingerprint == new.fingerprint end
-  return tasks.body(ctx, existing) == new.body
+  return existing.queue == new.queue and existing.retries == (new.retries or '-') and
+    tasks.body(ctx, existing) == new.body
 end
 
 -- Writes no task. Marks each new task that stands for an existing one with `same_as`, and returns

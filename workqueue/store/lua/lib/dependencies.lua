@@ -2,8 +2,11 @@
 --   link   check a blocked task's parents, and draw an edge from each that has not completed
 --   tell   propagate a parent's fate along its edges
 --   unpin  let go of a task's parents, whose results were kept for it
+--   weigh  add up the results that are kept for a task that has failed or was canceled
 local endings = require('lib.endings')
+local failures = require('lib.failures')
 local references = require('lib.references')
+local results = require('lib.results')
 local states = require('lib.states')
 local tasks = require('lib.tasks')
 local util = require('lib.util')
@@ -12,6 +15,7 @@ local dependencies = {}
 
 local WORK_COST = 4        -- in tasks moved
 local PARENT_COST = 2000   -- in bytes handled
+local MAX_RESULT_BYTES = 1024 * 1024
 
 function dependencies.edges_from(ctx, reference, most)
   return ctx:call('ZRANGEBYLEX', ctx.keys.edges, '[' .. reference .. ' ', '(' .. reference .. '!', 'LIMIT', 0, most)
@@ -28,15 +32,15 @@ end
 
 -- Reads the results of up to `most` of a task's parents, in order, until they pass `max_bytes`.
 function dependencies.parent_results(ctx, id, skip, most, max_bytes)
-  local names, results, size = ctx:call('LRANGE', ctx.keys.parents .. id, skip, skip + most - 1), {}, 0
+  local names, found, size = ctx:call('LRANGE', ctx.keys.parents .. id, skip, skip + most - 1), {}, 0
   for i, parent in ipairs(references.load(ctx, names)) do
-    results[i] = parent and ctx:call('HGET', ctx.keys.results, parent.id) or
+    found[i] = parent and ctx:call('HGET', ctx.keys.results, parent.id) or
       ctx:call('HGET', ctx.keys.pinned, names[i]) or 'null'
-    size = size + #results[i]
+    size = size + #found[i]
     if size > max_bytes then break end
   end
-  ctx.bytes_handled = ctx.bytes_handled + size + #results * PARENT_COST
-  return results
+  ctx.bytes_handled = ctx.bytes_handled + size + #found * PARENT_COST
+  return found
 end
 
 function dependencies.block(ctx, task)
@@ -103,16 +107,51 @@ function work.tell(ctx, reference, budget, fate)
   return #edges, #edges < budget
 end
 
-function work.unpin(ctx, reference, budget)
+local function release(ctx, name, parent)
+  local keys = ctx.keys
+  ctx:write('HDEL', keys.pins, name)
+  if not parent then
+    ctx:add(keys.meta, 'bytes:pinned', -ctx:call('HSTRLEN', keys.pinned, name))
+    ctx:write('HDEL', keys.pinned, name)
+  elseif parent.extra.kept_as == 'spared' then
+    failures.keep_as(ctx, parent, 'trimmable')
+    failures.weigh_later(ctx, parent)
+  end
+end
+
+function work.unpin(ctx, reference, budget, fate)
   local keys, list = ctx.keys, ctx.keys.unpinning .. reference
   local length, names = ctx:call('LLEN', list), ctx:call('RPOP', list, budget) or {}
-  for i, name in ipairs(names) do
+  for i, parent in ipairs(references.load(ctx, names)) do
+    local name = names[i]
     ctx:write('ZREM', keys.edges, edge_for(name, references.id_in(reference), length + 1 - i))
     if name ~= references.id_in(name) and ctx:call('HINCRBY', keys.pins, name, -1) <= 0 then
-      ctx:write('HDEL', keys.pins, name)
-      ctx:write('HDEL', keys.pinned, name)
+      release(ctx, name, parent)
+    end
+    if parent and fate == 'completed' then results.mark_read(ctx, parent) end
+  end
+  -- The migration's count can be off by what changed while it was taken.
+  if not ctx:exists(keys.pinned) then ctx:write('HDEL', keys.meta, 'bytes:pinned') end
+  return #names, #names < budget
+end
+
+function work.weigh(ctx, reference, budget)
+  local keys, task = ctx.keys, references.load(ctx, {reference})[1]
+  if not (task and task.extra.weighed) then return 0, true end
+  local from, bytes = task.extra.weighed, 0
+  local names = ctx:call('LRANGE', keys.parents .. task.id, from, from + budget - 1)
+  for i, parent in ipairs(references.load(ctx, names)) do
+    if not parent then
+      bytes = bytes + ctx:call('HSTRLEN', keys.pinned, names[i])
+    elseif parent.state == 'completed' then
+      bytes = bytes + ctx:call('HSTRLEN', keys.results, parent.id)
+      if task.state == 'failed' then results.mark_read(ctx, parent) end
+    else
+      bytes = bytes + MAX_RESULT_BYTES
     end
   end
+  failures.hold_more(ctx, task, bytes)
+  tasks.set(ctx, task, 'weighed', #names == budget and from + #names or nil)
   return #names, #names < budget
 end
 

@@ -1,5 +1,6 @@
 -- The one place where a task ends, and what it lets go of then.
 local chart = require('lib.chart')
+local failures = require('lib.failures')
 local format = require('lib.format')
 local references = require('lib.references')
 local states = require('lib.states')
@@ -9,10 +10,11 @@ local watchers = require('lib.watchers')
 local endings = {}
 
 local KEPT_OVERHEAD = 450   -- bytes that Redis spends on a kept task beyond its JSON
+local PARENT_OVERHEAD = 50  -- and on each task that it depends on
 
-local function ended_lease(ctx, lease, size)
+local function ended_lease(ctx, lease, size, has_result)
   local worker, started = lease and lease.worker or '-', lease and lease.started or '-'
-  return format.lease(worker, '-', started, ctx.now_text, math.ceil(size + KEPT_OVERHEAD))
+  return format.lease(worker, has_result and 'unread' or '-', started, ctx.now_text, math.ceil(size + KEPT_OVERHEAD))
 end
 
 function endings.free_unique_key(ctx, task)
@@ -21,34 +23,32 @@ function endings.free_unique_key(ctx, task)
 end
 
 local function end_with_extra(ctx, task, state, outcome)
-  task.size = task.size + #(outcome.results and outcome.results[task.id] or '')
-  states.move(ctx, task, state, ended_lease(ctx, task.lease, task.size))
+  local extra, result = task.extra, outcome.results and outcome.results[task.id]
+  task.size = task.size + #(result or '')
+  local size = task.size + #(outcome.reason or '') + (state ~= 'completed' and extra.parents or 0) * PARENT_OVERHEAD +
+    (extra.progress and ctx:call('HSTRLEN', ctx.keys.progress, task.id) or 0)
+  states.move(ctx, task, state, ended_lease(ctx, outcome.lease or task.lease, size, result))
   endings.free_unique_key(ctx, task)
-  tasks.set(ctx, task, 'cancel', nil)
-  tasks.set(ctx, task, 'due', nil)
+  for _, name in ipairs({'cancel', 'due', 'revoked', 'charge', 'cohort'}) do tasks.set(ctx, task, name, nil) end
   tasks.set(ctx, task, 'reason', outcome.reason)
   if state == 'failed' then
-    tasks.set(ctx, task, 'group', outcome.group)
-    ctx:write('ZADD', ctx.keys.group .. outcome.group, ctx.now_text, task.id)
-    ctx.changed_groups[outcome.group] = true
+    failures.add(ctx, task, outcome.group)
   else
     references.propagate(ctx, task, state == 'completed' and state or 'was canceled')
   end
-  if state == 'completed' then references.unpin_parents(ctx, task) end
+  if state == 'completed' then references.unpin_parents(ctx, task) else failures.weigh_later(ctx, task) end
 end
 
 -- `outcome` has what the state needs: for `completed`, the size of each task and maybe results
--- (id -> JSON); for `failed`, a group; for `canceled`, a reason.
+-- (id -> JSON, for all of them or none); for `failed`, a group; for `canceled`, a reason.
 function endings.finish(ctx, batch, state, outcome)
   local ids, results = batch.ids, outcome.results
   if batch.has_extra then
     for _, task in ipairs(batch.tasks or tasks.load_many(ctx, ids)) do end_with_extra(ctx, task, state, outcome) end
   else
-    states.move_batch(ctx, batch, state, ended_lease(ctx, batch.lease, outcome.size))
+    states.move_batch(ctx, batch, state, ended_lease(ctx, batch.lease, outcome.size, results))
   end
-  for i = 1, results and #ids or 0 do
-    if results[ids[i]] then ctx:write('HSET', ctx.keys.results, ids[i], results[ids[i]]) end
-  end
+  for i = 1, results and #ids or 0 do ctx:write('HSET', ctx.keys.results, ids[i], results[ids[i]]) end
   if state ~= 'canceled' then
     ctx:add(ctx.keys.meta, 'total-' .. state .. ':' .. batch.queue, #ids)
     chart.add(ctx, state, #ids)
@@ -58,6 +58,11 @@ end
 
 local function batch_of(task)
   return {ids = {task.id}, tasks = {task}, queue = task.queue, has_extra = true}
+end
+
+-- For a success under a `lease` that the task no longer has.
+function endings.complete(ctx, task, lease, results)
+  endings.finish(ctx, batch_of(task), 'completed', {lease = lease, results = results})
 end
 
 function endings.fail(ctx, task, group)

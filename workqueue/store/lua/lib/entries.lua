@@ -1,18 +1,19 @@
 -- A queue is a plain list of task JSON. An entry that WorkQueue made opens with the id and ready_at
 -- of its record. Removing one from the middle would scan the list, so it is marked stale instead.
+local cleared = require('lib.cleared')
 local format = require('lib.format')
 local tasks = require('lib.tasks')
 local util = require('lib.util')
 
 local entries = {STALE = 1, BARE = 2, READ_CHUNK = 32}
 
-local COUNTS = {'attempts', 'retried', 'crashes', 'parents'}
+local FOR_THE_WORKER = {'attempts', 'retried', 'crashes', 'charge', 'cohort', 'parents'}
 
 function entries.of(ctx, task)
   local extra, counts = task.extra, ''
   if extra ~= tasks.NO_EXTRA then
-    for _, name in ipairs(COUNTS) do
-      if extra[name] then counts = counts .. '"' .. name .. '":' .. extra[name] .. ',' end
+    for _, name in ipairs(FOR_THE_WORKER) do
+      if extra[name] then counts = counts .. '"' .. name .. '":' .. cjson.encode(extra[name]) .. ',' end
     end
   end
   return format.entry(task.id, task.ready_at, extra.left or task.retries, counts, tasks.body(ctx, task))
@@ -74,6 +75,7 @@ function entries.drop_head(ctx, queue, count)
   if count > 0 then
     ctx:call('LTRIM', ctx.keys.list(queue), count, -1)
     ctx:add(ctx.keys.meta, 'taken:' .. queue, count)
+    cleared.count(ctx, queue, -count)
   end
 end
 

@@ -14,7 +14,7 @@ local fetching = {}
 local function begin(ctx, worker, fetch)
   ctx.fetch, ctx.bytes_handled = fetch, 0
   fetch.lease = format.lease(worker, fetch.token, ctx.now_text, '-', '-')
-  fetch.pools, fetch.limits = fetch.pools or {}, fetch.limits or {}
+  fetch.pools, fetch.limits, fetch.routes = fetch.pools or {}, fetch.limits or {}, {}
   fetch.claimed, fetch.rated = {}, {}        -- entries, and the positions of those under a rate limit
   fetch.popped, fetch.slots_taken = {}, {}   -- by id, and by bucket
   fetch.wanted, fetch.passed_over, fetch.full_from_start = 0, 0, {}
@@ -85,7 +85,7 @@ function fetching.run(ctx, worker, fetch)
 
   local reply = {queues = {}, bare = fetch.bare_queue, rated = fetch.rated}
   if #open == 0 and not fetch.is_unfinished then
-    reply.unfilled = {room = fetch.room, takes_suspect = fetch.takes_suspect}
+    reply.unfilled = {room = fetch.room, cohort = fetch.cohort}
   end
   for i, queue in ipairs(fetch.queues) do
     if close(ctx, queue) and queue.name == 'default' then reply.default_is_empty = true end

@@ -6,15 +6,21 @@
 -- A listed task's detail is "ready_at type". A claimed or ended one's is its lease, "worker token
 -- started ended weight", where weight is what it counts for in the history's budget. Tasks that
 -- are claimed or completed together share one status, so they move without their records being
--- read. A `+` after the state says that a task cannot, because its record has an `extra`.
+-- read. A `+` after the state says that a task cannot, because its record has an `extra`. A
+-- completed task has no token; if it has a result, that field names its index.
 --
 -- `ready_at` is in microseconds, and other times in milliseconds. `type` is percent-encoded.
 -- `retries` is the count it began with. A field with no value is `-`. `extra` is JSON with any of:
--- left and retried (retries), attempts, crashes, due, cancel, reason, unique, fingerprint, lane
--- (its wait set), slot, booked, group, progress, pinned, parents, checked and waits.
+-- left and retried (retries), attempts, due, cancel, reason, unique, fingerprint, progress, lane
+-- (its wait set); slot and booked (limits.lua); crashes, charge, cohort and revoked (crashes.lua);
+-- group, kept_as, holds and weighed (failures.lua); pinned, parents, checked and waits.
 local util = require('lib.util')
 
-local format = {VERSION = 1, ENDED = {completed = true, failed = true, canceled = true}}
+local format = {
+  VERSION = 2, ENDED = {completed = true, failed = true, canceled = true},
+  COMPLETED_INDEXES = {'completed', 'with_result', 'unread'},
+  ANY_TYPE = '*', EMPTY_TYPE = '%',
+}
 
 -- It rises within a call too, so that it gives the order of tasks.
 function format.next_ready_at(ctx)
@@ -43,6 +49,11 @@ function format.parse_status(line)
     status.lease = format.lease(string.match(detail, '^(%S+) (%S+) (%S+) (%S+) (%S+)$'))
   end
   return status
+end
+
+-- The name of the sorted set that a task in this state is in.
+function format.index_of(state, lease)
+  return state == 'completed' and lease.token ~= '-' and lease.token or state
 end
 
 function format.record(ready_at, task_type, retries, size, created, extra)

@@ -70,16 +70,44 @@ function limits.save_slots(ctx)
 end
 
 -- Gives back a `max_running` slot and wakes the wait sets that need one.
-function limits.free_slot(ctx, task)
-  local bucket, keys = task.extra.slot, ctx.keys
-  tasks.set(ctx, task, 'slot', nil)
-  tasks.set(ctx, task, 'booked', nil)
+local function free(ctx, bucket)
+  local keys = ctx.keys
   if ctx:call('HINCRBY', keys.running, bucket, -1) <= 0 then ctx:write('HDEL', keys.running, bucket) end
   for _, queue in ipairs(ctx:call('SMEMBERS', keys.sleepers .. bucket)) do
     ctx:call('ZADD', wait_sets.index(ctx, 'limit', queue), 'XX', ctx.now_micros_text, bucket)
     ctx.wait_set_news[queue] = true
   end
   ctx:delete(keys.sleepers .. bucket)
+end
+
+local function take_slot_from(ctx, task)
+  local bucket = task.extra.slot
+  tasks.set(ctx, task, 'slot', nil)
+  tasks.set(ctx, task, 'booked', nil)
+  return bucket
+end
+
+function limits.free_slot(ctx, task)
+  free(ctx, take_slot_from(ctx, task))
+end
+
+-- For a run that goes on after its attempt is over. The slot stays with its worker.
+function limits.linger(ctx, task)
+  if not task.extra.slot then return end
+  local run = task.id .. ' ' .. task.lease.token
+  ctx:write('HSET', ctx.keys.lingering .. task.lease.worker, run, take_slot_from(ctx, task))
+end
+
+-- Each is "id token".
+function limits.lingering_runs(ctx, worker)
+  return ctx:call('HKEYS', ctx.keys.lingering .. worker)
+end
+
+function limits.end_lingering(ctx, worker, run)
+  local bucket = ctx:call('HGET', ctx.keys.lingering .. worker, run)
+  if not bucket then return end
+  ctx:write('HDEL', ctx.keys.lingering .. worker, run)
+  free(ctx, bucket)
 end
 
 return limits

@@ -37,7 +37,7 @@ end
 function references.unpin_parents(ctx, task)
   if task.extra.parents and ctx:exists(ctx.keys.parents .. task.id) then
     ctx:call('RENAME', ctx.keys.parents .. task.id, ctx.keys.unpinning .. references.to(task))
-    references.add_work(ctx, 'unpin', task)
+    references.add_work(ctx, 'unpin', task, task.state)
   end
 end
 

@@ -18,13 +18,15 @@ local function head_of(ctx, set)
   return set.tasks[set.at]
 end
 
-local function take_from_wait_set(ctx, source, set)
+local function take_from_wait_set(ctx, set)
   set.look_at = ctx.now_micros_text   -- behind the others, so that wait sets take turns
   while admission.has_budget(ctx) do
     local task = head_of(ctx, set)
     if not task then return false end
-    local route = admission.route_for(ctx, task.type, source)
-    if not route.pool and set.kind == 'limit' then return false end
+    local route = admission.route_for(ctx, task.type)
+    -- Another worker's task keeps its place, unless it has no worker and others share its limit.
+    local is_in_the_way = route.opens_at and string.match(set.name, '^limit:([^:]+)') ~= task.type
+    if not route.pool and set.kind == 'limit' and not is_in_the_way then return false end
     local name, opens_at = admission.wait_set_for(ctx, task, route)
     if name == set.name then
       set.look_at = opens_at or set.look_at
@@ -47,7 +49,7 @@ local function take_from_wait_sets(ctx, source, kind)
   end
   while ready[ready.at] and admission.has_budget(ctx) do
     local set = wait_sets.open(ctx, source.name, ready[ready.at])
-    if take_from_wait_set(ctx, source, set) then return true end
+    if take_from_wait_set(ctx, set) then return true end
     ready.at = ready.at + 1
     -- More wait sets may be ready than one step looks at.
     local has_cleared = set.size == 0 or set.look_at ~= ctx.now_micros_text
@@ -68,7 +70,7 @@ end
 
 -- Tasks with no extra and no limit are only noted in source.batch, and move together later.
 local function take_from_list(ctx, source, most)
-  local fetch, routes, batch = ctx.fetch, source.routes, source.batch
+  local fetch, routes, batch = ctx.fetch, ctx.fetch.routes, source.batch
   local claimed, room, popped = fetch.claimed, fetch.room, fetch.popped
   local goal, texts, ids, kinds, has_extra, at = #claimed + most, unpack(source.chunk)
   while not source.list_is_done and #claimed < goal do
@@ -78,7 +80,7 @@ local function take_from_list(ctx, source, most)
       at = 1
     end
     local id, kind = ids[at], kinds[at]
-    local route = routes[kind] or type(kind) == 'string' and admission.route_for(ctx, kind, source)
+    local route = routes[kind] or type(kind) == 'string' and admission.route_for(ctx, kind)
     local free = route and not route.limit and room[route.pool]
     if not id then
       source.list_is_done, source.is_empty = true, true
@@ -111,7 +113,7 @@ function sources.open(ctx, queue)
   queue.is_empty = not ctx:exists(ctx.keys.list(queue.name), held_back)
   if queue.is_empty then return nil end
   queue.has_wait_sets = ctx:exists(held_back)
-  queue.pass, queue.turn, queue.ready, queue.routes = queue.pass or 0, queue.turn or 0, {}, {}
+  queue.pass, queue.turn, queue.ready = queue.pass or 0, queue.turn or 0, {}
   queue.chunk, queue.popped, queue.batch = {{}, {}, {}, {}, 1}, 0, {}
   return queue
 end

@@ -1,9 +1,12 @@
 -- Moves between states. Each takes a task out of one index and puts it in another, so a task is
 -- always in exactly one. A script that moves tasks must commit().
+local cleared = require('lib.cleared')
 local entries = require('lib.entries')
+local failures = require('lib.failures')
 local format = require('lib.format')
 local limits = require('lib.limits')
 local tasks = require('lib.tasks')
+local util = require('lib.util')
 local wait_sets = require('lib.wait_sets')
 local wakeups = require('lib.wakeups')
 
@@ -15,23 +18,25 @@ function states.unindex(ctx, status, ids)
   if state == 'pending' then return end
   ctx:add(keys.meta, state .. ':' .. status.queue, -#ids)
   if state == 'active' then return ctx:write_each('SREM', keys.held .. status.lease.worker, ids) end
-  ctx:write_each('ZREM', keys[state], ids)
-  if format.ENDED[state] then ctx:add(keys.meta, 'bytes:' .. state, -status.lease.weight * #ids) end
+  local name = format.index_of(state, status.lease)
+  ctx:write_each('ZREM', keys[name], ids)
+  if format.ENDED[state] then ctx:add(keys.meta, 'bytes:' .. name, -status.lease.weight * #ids) end
 end
 
 local function index(ctx, state, queue, ids, lease, score)
   local keys = ctx.keys
   ctx:add(keys.meta, state .. ':' .. queue, #ids)
   if state == 'active' then return ctx:write_each('SADD', keys.held .. lease.worker, ids) end
-  ctx:write_each('ZADD', keys[state], ids, score or lease.ended)
-  if format.ENDED[state] then ctx:add(keys.meta, 'bytes:' .. state, lease.weight * #ids) end
+  local name = format.index_of(state, lease)
+  ctx:write_each('ZADD', keys[name], ids, score or lease.ended)
+  if format.ENDED[state] then ctx:add(keys.meta, 'bytes:' .. name, lease.weight * #ids) end
 end
 
--- For tasks that have no extra, and (if pending) have been popped from their list.
+-- For tasks that are not loaded, whose extra stays as it is, and (if pending) have been popped.
 function states.move_batch(ctx, batch, state, lease)
   states.unindex(ctx, batch, batch.ids)
   index(ctx, state, batch.queue, batch.ids, lease)
-  ctx:write_each('HSET', ctx.keys.statuses, batch.ids, nil, format.status(state, batch.queue, lease))
+  ctx:write_each('HSET', ctx.keys.statuses, batch.ids, nil, format.status(state, batch.queue, lease, batch.has_extra))
 end
 
 function states.leave(ctx, task)
@@ -40,14 +45,14 @@ function states.leave(ctx, task)
   local extra = task.extra
   if extra.lane then
     wait_sets.remove(ctx, task)
-  elseif task.state == 'pending' and not task.popped then
-    ctx:write('SADD', ctx.keys.stale .. task.queue, task.id .. ' ' .. task.ready_at)
+  elseif task.state == 'pending' then
+    if not (task.popped or cleared.has_lost_entry(ctx, task)) then
+      ctx:write('SADD', ctx.keys.stale .. task.queue, task.id .. ' ' .. task.ready_at)
+    end
   elseif extra.slot then
     limits.free_slot(ctx, task)
-  elseif extra.group then
-    ctx:write('ZREM', ctx.keys.group .. extra.group, task.id)
-    ctx.changed_groups[extra.group] = true
-    tasks.set(ctx, task, 'group', nil)
+  elseif extra.group or extra.holds then
+    failures.remove(ctx, task)
   end
   states.unindex(ctx, task, {task.id})
   task.lease = false
@@ -68,6 +73,8 @@ end
 -- A task that is made from a bare entry has that entry's `position`, and takes its place.
 function states.push_back(ctx, task)
   become_pending(ctx, task)
+  cleared.check(ctx, task.queue)
+  cleared.count(ctx, task.queue, 1)
   task.ready_at = format.next_ready_at(ctx)
   if task.position then
     ctx:call('LSET', ctx.keys.list(task.queue), task.position, entries.of(ctx, task))
@@ -85,6 +92,9 @@ function states.push_front(ctx, task)
     wait_sets.add(ctx, task, bucket).look_at = ctx.now_micros_text
     ctx.wait_set_news[task.queue] = true
   else
+    cleared.check(ctx, task.queue)
+    cleared.count(ctx, task.queue, 1)
+    task.ready_at = util.digits(math.max(task.ready_at, cleared.when(ctx, task.queue) + 1))
     ctx:write('LPUSH', ctx.keys.list(task.queue), entries.of(ctx, task))
     ctx:add(ctx.keys.meta, 'taken:' .. task.queue, -1)
     ctx.queues_to_notify[task.queue] = true
@@ -107,11 +117,7 @@ function states.commit(ctx)
   tasks.save(ctx)
   wait_sets.save(ctx)
   ctx:flush()
-  for group in pairs(ctx.changed_groups) do
-    local size = ctx:call('ZCARD', ctx.keys.group .. group)
-    if size == 0 then ctx:write('ZREM', ctx.keys.groups, group) else ctx:write('ZADD', ctx.keys.groups, size, group) end
-  end
-  ctx.changed_groups = {}
+  failures.save(ctx)
 end
 
 return states

@@ -1,8 +1,11 @@
 -- Reading tasks whole.
 local dependencies = require('lib.dependencies')
 local fleet = require('lib.fleet')
+local handlers = require('lib.handlers')
 local references = require('lib.references')
+local results = require('lib.results')
 local tasks = require('lib.tasks')
+local util = require('lib.util')
 
 local views = {}
 
@@ -27,15 +30,26 @@ local function add_links(ctx, view, task, most)
   end
 end
 
--- The queues that live workers serve, and the retries of the types that they register.
-local function survey_fleet(ctx)
-  local served = {queues = {}, retries = {}}
-  for _, worker in ipairs(fleet.live_workers(ctx)) do
-    local profile = cjson.decode(worker.profile)
-    for _, queue in ipairs(profile.queues) do served.queues[queue] = true end
-    for task_type, retries in pairs(profile.retries) do served.retries[task_type] = retries end
+-- What the live workers are to a task: whether one serves its queue, whether one there takes it as
+-- `registered` or by `fallback`, and the retries of its type. Profiles are read only as needed.
+local function survey_fleet(ctx, workers, task)
+  local found = {}
+  for _, worker in ipairs(workers) do
+    if not worker.queues then
+      worker.profile = cjson.decode(worker.profile)
+      worker.queues = util.set_of(worker.profile.queues)
+    end
+    local retries = worker.profile.retries[task.type]
+    found.retries = found.retries or retries
+    if worker.queues[task.queue] then
+      found.is_served = true
+      if handlers.takes(ctx, worker.profile, task.type) then
+        found.taken_as = retries and 'registered' or 'fallback'
+        break
+      end
+    end
   end
-  return served
+  return found
 end
 
 -- Fields of TaskInfo (model/views.py), and what task_info.py makes the others from.
@@ -46,23 +60,26 @@ local function view_of(task)
     created_at = tonumber(task.created), run_at = extra.due, cancel_requested = extra.cancel,
     started_at = tonumber(lease.started or ''), ended_at = tonumber(lease.ended or ''),
     worker = lease.worker, failures = extra.attempts, reason = extra.reason, wait_set = extra.lane, waits = extra.waits,
+    crashes = extra.cohort and extra.crashes, is_unread = results.is_unread(task) or nil,
   }
 end
 
 -- Returns the fields `tasks` and `reached` (how many ids this step covered), and for each task
 -- its body, result, attempts and progress. It names up to `links` parents and dependents.
 function views.describe(ctx, ids, links)
-  local keys, found, blobs, reached, served = ctx.keys, {}, {}, 0, nil
+  local keys, found, blobs, reached, surveys, workers = ctx.keys, {}, {}, 0, {}, nil
   ctx.bytes_handled = 0
   for _, task in ipairs(tasks.load_many(ctx, ids)) do
     if ctx:step_is_full() then break end
     reached = reached + 1
     if task then
       local view = view_of(task)
-      if task.state == 'pending' or not view.retries then served = served or survey_fleet(ctx) end
-      view.retries = view.retries or served.retries[task.type]
-      if task.state == 'pending' then
-        view.is_served, view.is_paused = served.queues[task.queue], ctx:call('SISMEMBER', keys.paused, task.queue) == 1
+      if task.state == 'pending' or not view.retries then
+        local subject = task.queue .. ' ' .. task.type
+        workers = workers or fleet.live_workers(ctx)
+        surveys[subject] = surveys[subject] or survey_fleet(ctx, workers, task)
+        for name, value in pairs(surveys[subject]) do view[name] = view[name] or value end
+        view.is_paused = task.state == 'pending' and ctx:call('SISMEMBER', keys.paused, task.queue) == 1
       end
       if links > 0 then add_links(ctx, view, task, links) end
       found[#found + 1], blobs[#blobs + 1] = view, tasks.body(ctx, task)

@@ -46,7 +46,8 @@ function wait_sets.save(ctx)
       ctx:write('SREM', ctx.keys.sleepers .. set.name, set.queue)
     elseif set.look_at or set.is_new then
       ctx:write('ZADD', index, set.look_at or ctx.now_micros_text, set.name)
-      if set.look_at == 'inf' then ctx:write('SADD', ctx.keys.sleepers .. set.name, set.queue) end
+      local needs_slot = set.look_at == 'inf' and set.kind == 'limit'
+      if needs_slot then ctx:write('SADD', ctx.keys.sleepers .. set.name, set.queue) end
       if set.is_new then ctx.wait_set_news[set.queue] = true end
     end
   end

@@ -9,6 +9,11 @@ function wakeups.notify(ctx, name)
   if not ctx:exists(ctx.keys.wakeup .. name) then ctx:call('RPUSH', ctx.keys.wakeup .. name, 1) end
 end
 
+-- The worker of an active task then sends a heartbeat, from which it learns why.
+function wakeups.tell_to_stop(ctx, task)
+  redis.pcall('PUBLISH', ctx.keys.inbox .. task.lease.worker, task.id .. ' cancel null')
+end
+
 local function has_wait_set_ready_soon(ctx, queue)
   local first = util.earlier(ctx:score_at(wait_sets.index(ctx, 'type', queue), 0),
                              ctx:score_at(wait_sets.index(ctx, 'limit', queue), 0))

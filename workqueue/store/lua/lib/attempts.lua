@@ -1,0 +1,45 @@
+-- A task's latest failed attempts, a JSON line each.
+local tasks = require('lib.tasks')
+
+local attempts = {}
+
+local KEPT = 5
+
+local function read(ctx, task)
+  local text, lines = task.extra.attempts and ctx:call('HGET', ctx.keys.attempts, task.id) or '', {}
+  for line in string.gmatch(text, '[^\n]+') do lines[#lines + 1] = line end
+  return lines, #text
+end
+
+local function write(ctx, task, count, lines, old_size)
+  local text = table.concat(lines, '\n', math.max(1, #lines - KEPT + 1))
+  ctx:write(count > 0 and 'HSET' or 'HDEL', ctx.keys.attempts, task.id, count > 0 and text or nil)
+  tasks.set(ctx, task, 'attempts', count > 0 and count or nil)
+  task.size = task.size + #text - old_size
+end
+
+function attempts.add(ctx, task, error_text, traceback)
+  local number, lines, size = (task.extra.attempts or 0) + 1, read(ctx, task)
+  lines[#lines + 1] = cjson.encode({
+    number = number, worker = task.lease.worker, started = tonumber(task.lease.started), ended = ctx.now,
+    error = error_text, traceback = traceback,
+  })
+  write(ctx, task, number, lines, size)
+end
+
+-- Takes back the one under this lease, which has turned out not to have failed.
+function attempts.remove(ctx, task, lease)
+  local lines, size = read(ctx, task)
+  for at = #lines, 1, -1 do
+    local attempt = cjson.decode(lines[at])
+    if attempt.worker == lease.worker and attempt.started == tonumber(lease.started) then
+      table.remove(lines, at)
+      break
+    end
+    attempt.number = attempt.number - 1
+    lines[at] = cjson.encode(attempt)
+  end
+  write(ctx, task, task.extra.attempts - 1, lines, size)
+end
+
+return attempts

@@ -1,0 +1,41 @@
+-- Noticing that another client has emptied a queue's list, as with DEL.
+--
+-- `listed:` counts our entries in each list. If that is above 0 when the list has none, the moment
+-- is noted, and every listed task of that queue with a ready_at up to then has lost its entry.
+-- Whatever is pushed from then on gets a later ready_at, even if Redis's clock is set back.
+local util = require('lib.util')
+
+local cleared = {}
+
+-- Format 1 has no such count, and its workers would not keep one up.
+function cleared.count(ctx, queue, change)
+  if not ctx.is_old_format then ctx:add(ctx.keys.meta, 'listed:' .. queue, change) end
+end
+
+function cleared.note(ctx, queue)
+  ctx.cleared_at = util.digits(ctx.last_ready_at)
+  ctx:call('HSET', ctx.keys.meta, 'cleared_at', ctx.cleared_at)
+  ctx:call('HDEL', ctx.keys.meta, 'listed:' .. queue)
+  ctx:call('HSET', ctx.keys.cleared, queue, ctx.cleared_at)
+  ctx:delete(ctx.keys.stale .. queue)
+end
+
+-- Call it before a push. `bare` is how many of the list's entries are known not to be ours.
+function cleared.check(ctx, queue, bare)
+  ctx.checked_lists = ctx.checked_lists or {}
+  if ctx.checked_lists[queue] then return end
+  ctx.checked_lists[queue] = true
+  local has_none = ctx:call('LLEN', ctx.keys.list(queue)) == (bare or 0)
+  if has_none and ctx:call('HEXISTS', ctx.keys.meta, 'listed:' .. queue) == 1 then cleared.note(ctx, queue) end
+end
+
+-- 0 if it was not, or if its tasks have all been dealt with.
+function cleared.when(ctx, queue)
+  return ctx.cleared_at and tonumber(ctx:call('HGET', ctx.keys.cleared, queue)) or 0
+end
+
+function cleared.has_lost_entry(ctx, task)
+  return task.state == 'pending' and not task.extra.lane and tonumber(task.ready_at) <= cleared.when(ctx, task.queue)
+end
+
+return cleared

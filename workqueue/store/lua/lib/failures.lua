@@ -1,0 +1,75 @@
+-- How failed tasks are filed: in groups by cause, each with the bytes that trimming it would free.
+--
+-- A failed task is kept as `trimmable`, or as `spared` while other tasks wait for it. A failed or
+-- canceled dependent also keeps its parents' results, for a retry; `holds` is their bytes at most.
+local references = require('lib.references')
+local tasks = require('lib.tasks')
+
+local failures = {}
+
+local function count_bytes(ctx, task, sign)
+  local group, bytes = task.extra.group, sign * task.lease.weight
+  local is_trimmable = task.extra.kept_as == 'trimmable'
+  ctx.changed_groups[group] = (ctx.changed_groups[group] or 0) + (is_trimmable and bytes or 0)
+  if task.extra.kept_as == 'spared' then ctx:add(ctx.keys.meta, 'bytes:spared', bytes) end
+end
+
+function failures.keep_as(ctx, task, how)
+  local index = ctx.keys.trimmable .. task.extra.group
+  count_bytes(ctx, task, -1)
+  if task.extra.kept_as == 'trimmable' then ctx:write('ZREM', index, task.id) end
+  tasks.set(ctx, task, 'kept_as', how)
+  count_bytes(ctx, task, 1)
+  if how == 'trimmable' then ctx:write('ZADD', index, task.lease.ended, task.id) end
+end
+
+function failures.add(ctx, task, group)
+  tasks.set(ctx, task, 'group', group)
+  ctx:write('ZADD', ctx.keys.group .. group, task.lease.ended, task.id)
+  failures.keep_as(ctx, task, 'trimmable')
+end
+
+-- Has dependencies.lua add up what it holds. A worker of format 1 would not know that work.
+function failures.weigh_later(ctx, task)
+  if not task.extra.parents or task.extra.holds or ctx.is_old_format then return end
+  tasks.set(ctx, task, 'holds', 0)
+  tasks.set(ctx, task, 'weighed', 0)
+  references.add_work(ctx, 'weigh', task)
+end
+
+function failures.hold_more(ctx, task, bytes)
+  if bytes == 0 then return end
+  tasks.set(ctx, task, 'holds', task.extra.holds + bytes)
+  ctx:add(ctx.keys.meta, 'bytes:holders', bytes)
+  ctx:write('ZADD', ctx.keys.holders, task.extra.holds, task.id)
+end
+
+function failures.forget_holdings(ctx, task)
+  if not task.extra.holds then return end
+  ctx:add(ctx.keys.meta, 'bytes:holders', -task.extra.holds)
+  ctx:write('ZREM', ctx.keys.holders, task.id)
+  tasks.set(ctx, task, 'holds', nil)
+  tasks.set(ctx, task, 'weighed', nil)
+end
+
+function failures.remove(ctx, task)
+  failures.forget_holdings(ctx, task)
+  if not task.extra.group then return end
+  failures.keep_as(ctx, task, nil)
+  ctx:write('ZREM', ctx.keys.group .. task.extra.group, task.id)
+  tasks.set(ctx, task, 'group', nil)
+end
+
+function failures.save(ctx)
+  local keys = ctx.keys
+  for group, bytes in pairs(ctx.changed_groups) do
+    local size = ctx:call('ZCARD', keys.group .. group)
+    if size == 0 then ctx:write('ZREM', keys.groups, group) else ctx:write('ZADD', keys.groups, size, group) end
+    if tonumber(ctx:call('ZINCRBY', keys.group_bytes, bytes, group)) <= 0 then
+      ctx:write('ZREM', keys.group_bytes, group)
+    end
+  end
+  ctx.changed_groups = {}
+end
+
+return failures

@@ -1,0 +1,85 @@
+-- A step of the migration from stored format 1. `migration`, in meta, says how far it has got.
+-- Takes: may_retire, if the caller has seen the registered workers stay dead for long enough.
+-- Returns: outcome, which is `done`, `more`, `old_workers` or (unless may_retire) `dead_workers`.
+local dependencies = require('lib.dependencies')
+local failures = require('lib.failures')
+local fleet = require('lib.fleet')
+local format = require('lib.format')
+local results = require('lib.results')
+local states = require('lib.states')
+local tasks = require('lib.tasks')
+local util = require('lib.util')
+
+local ctx = ...
+local keys = ctx.keys
+
+local function begin()
+  ctx:call('HSET', keys.meta, 'format', format.VERSION, 'migration', '1 0')
+  ctx:call('HDEL', keys.meta, 'bytes:pinned')
+  for _, queue in ipairs(ctx:call('SMEMBERS', keys.queues)) do
+    -- One too many, so that tasks whose entries were removed in the past are looked for once.
+    local length = redis.pcall('LLEN', keys.list(queue))
+    if type(length) == 'number' then ctx:write('HSET', keys.meta, 'listed:' .. queue, length + 1) end
+  end
+end
+
+local function retire_a_worker()
+  local worker = ctx:call('ZRANGE', keys.workers, 0, 0)[1]
+  if not worker then return '0' end
+  local profile = ctx:call('HGET', keys.profiles, worker)
+  for _, queue in ipairs(profile and cjson.decode(profile).queues or {}) do
+    ctx:call('UNLINK', keys.handlers .. ':' .. queue)
+  end
+  fleet.retire(ctx, worker, false)
+  return '1'
+end
+
+local function for_each_in(index, change)
+  return function(cursor)
+    local page, ids = ctx:call('ZSCAN', index, cursor, 'COUNT', util.STEP_TASKS), {}
+    for i = 1, #page[2], 2 do ids[#ids + 1] = page[2][i] end
+    for _, task in ipairs(tasks.load_indexed(ctx, index, ids)) do change(task) end
+    return page[1]
+  end
+end
+
+local function file_result(task)
+  if ctx:call('HEXISTS', keys.results, task.id) == 1 then
+    states.move(ctx, task, 'completed', results.lease_in('unread', task.lease))
+  end
+end
+
+local function file_failure(task)
+  if task.extra.group and not task.extra.kept_as then failures.keep_as(ctx, task, 'trimmable') end
+  failures.weigh_later(ctx, task)
+end
+
+local function count_pinned(cursor)
+  local page = ctx:call('HSCAN', keys.pins, cursor, 'COUNT', util.STEP_TASKS)
+  for i = 1, #page[2], 2 do ctx:add(keys.meta, 'bytes:pinned', ctx:call('HSTRLEN', keys.pinned, page[2][i])) end
+  return page[1]
+end
+
+-- Each takes a cursor and returns the next, which is 0 at its end.
+local PHASES = {
+  retire_a_worker, for_each_in(keys.completed, file_result), for_each_in(keys.failed, file_failure),
+  for_each_in(keys.canceled, file_failure), count_pinned,
+}
+
+if ctx.is_old_format then
+  if fleet.live_workers(ctx)[1] then return {outcome = 'old_workers'} end
+  if ctx:exists(keys.workers) and not ctx.input.may_retire then return {outcome = 'dead_workers'} end
+  ctx:write_even_if_full()
+  begin()
+  return {outcome = 'more'}
+end
+
+local phase, cursor = string.match(ctx:call('HGET', keys.meta, 'migration') or '', '^(%d+) (%d+)$')
+if not phase then return {outcome = 'done'} end
+ctx:write_even_if_full()
+phase = tonumber(phase)
+cursor = tostring(PHASES[phase](cursor))
+dependencies.commit_and_resolve(ctx)
+if cursor == '0' then phase = phase + 1 end
+ctx:write(PHASES[phase] and 'HSET' or 'HDEL', keys.meta, 'migration', PHASES[phase] and phase .. ' ' .. cursor)
+return {outcome = 'more'}

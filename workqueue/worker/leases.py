@@ -1,0 +1,53 @@
+"""Making a worker's view of the tasks that it holds agree with Redis's."""
+
+from time import monotonic
+
+from workqueue.client.context import Attempt
+from workqueue.store import Session
+from workqueue.store.protocol import Held, Report
+from workqueue.worker.acks import Acks
+from workqueue.worker.dispatcher import Dispatcher
+
+_LOST = "this run no longer counts: the task has ended or started afresh"
+
+
+def _run_of(attempt: Attempt) -> tuple[str, str]:
+    return attempt.entry.id, attempt.claim.token
+
+
+class Leases:
+    def __init__(self, session: Session, dispatcher: Dispatcher, acks: Acks) -> None:
+        self._session = session
+        self._dispatcher = dispatcher
+        self._acks = acks
+
+    def reconcile(self, in_redis: list[Held], token_in_flight: str | None) -> None:
+        mine = {_run_of(attempt): attempt for attempt in self._dispatcher.held}
+        # A thread that runs on keeps its limit's slot, but a hung one must not for ever.
+        ended_since = monotonic() - self._session.profile.lease / 1000
+        lingering = {_run_of(each) for each in self._dispatcher.stuck() if each.ended > ended_since}
+        for held in in_redis:
+            attempt = mine.pop((held.id, held.token), None)
+            if attempt is None:
+                if held.token != token_in_flight and (held.id, held.token) not in lingering:
+                    self._acks.add(Report(held.id, held.token, verdict="release"))
+            elif held.is_over or held.cancel:
+                self._dispatcher.cancel(attempt, _LOST if held.is_over else "canceled")
+            else:
+                attempt.is_revoked = False
+        self._reclaim(list(mine.values()))
+
+    def _reclaim(self, lost: list[Attempt]) -> None:
+        """A run that has started goes on for as long as its success would still count."""
+        running = []
+        for attempt in lost:
+            attempt.is_revoked = True
+            if not attempt.started:
+                self._dispatcher.cancel(attempt, _LOST)
+            elif not (attempt.ended or attempt.canceled):
+                running.append(attempt)
+        answers = self._session.reclaim([Held(*_run_of(attempt)) for attempt in running])
+        for attempt, answer in zip(running, answers, strict=True):
+            attempt.is_revoked = answer != "held"
+            if answer == "void":
+                self._dispatcher.cancel(attempt, _LOST)

@@ -1,0 +1,89 @@
+"""Time in which a handler could not run, which does not count towards its time-out.
+
+The process may be frozen, by a signal or by a thread that keeps the GIL. Or the event loop may be
+blocked, by a coroutine that does not yield. Only the attempt that caused it is charged for it.
+"""
+
+import threading
+from collections.abc import Callable, Iterable
+from time import monotonic
+
+from workqueue.client.context import Attempt
+from workqueue.worker.event_loop import EventLoop
+from workqueue.worker.pools.base import Pool
+
+_TICK_SECONDS = 0.1
+_STALL_SECONDS = 0.25
+# A thread that used the processor for this share of a freeze is the one that kept the GIL.
+_BUSY_SHARE = 0.25
+
+
+class StallMonitor:
+    """Its thread calls `on_block` at each tick while the event loop is blocked, and once after."""
+
+    def __init__(
+        self, pools: Iterable[Pool], event_loop: EventLoop, on_block: Callable[[], None]
+    ) -> None:
+        self._pools = list(pools)
+        self._event_loop = event_loop
+        self._on_block = on_block
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self.sampled_at = monotonic()
+        self._is_probing = False
+        self._probed_for = 0.0
+        self.blocker: Attempt | None = None
+
+    @property
+    def blocked_for(self) -> float:
+        return self._probed_for if self._is_probing else 0
+
+    def start(self) -> None:
+        self.sampled_at = monotonic()
+        threading.Thread(target=self._tick, name="stall-monitor", daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def sample(self) -> None:
+        """Brings each attempt's `excused` up to date. After a freeze any thread may wake first."""
+        with self._lock:
+            now = monotonic()
+            elapsed, self.sampled_at = now - self.sampled_at, now
+            self.blocker = self._event_loop.running_attempt()
+            busy = self._busy_threads(elapsed)
+            if elapsed > _STALL_SECONDS:
+                self._excuse(self._pools, now, elapsed, busy)
+                if self._event_loop.clock in busy:
+                    self._probed_for += elapsed
+            elif self._is_probing:
+                self._probed_for += elapsed
+                if self._probed_for > _STALL_SECONDS:
+                    waiting = [pool for pool in self._pools if pool.needs_event_loop]
+                    self._excuse(waiting, now, elapsed, {self._event_loop.clock})
+
+    def _busy_threads(self, elapsed: float) -> set[object]:
+        clocks = [self._event_loop.clock, *(c for pool in self._pools for c in list(pool.clocks))]
+        return {clock for clock in clocks if clock and clock.lap() > elapsed * _BUSY_SHARE}
+
+    def _excuse(self, pools: list[Pool], now: float, elapsed: float, culprits: set[object]) -> None:
+        blocker = self.blocker if self._event_loop.clock in culprits else None
+        for pool in pools:
+            for attempt, runner in pool.running.copy().items():
+                if runner not in culprits and attempt is not blocker:
+                    attempt.excused += max(min(elapsed, now - attempt.started), 0)
+
+    def _tick(self) -> None:
+        was_blocked = False
+        while not self._closed.wait(_TICK_SECONDS):
+            self.sample()
+            is_blocked = self.blocked_for > _STALL_SECONDS
+            if is_blocked or was_blocked:
+                self._on_block()
+            was_blocked = is_blocked
+            if not self._is_probing and self._event_loop.thread:
+                self._is_probing, self._probed_for = True, 0
+                self._event_loop.call_soon(self._end_probe)
+
+    def _end_probe(self) -> None:
+        self._is_probing = False
