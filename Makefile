@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run run-producer run-worker redis-up test test-browser lint lint-lua coverage build \
+.PHONY: run run-producer run-worker redis-up test test-slow test-browser lint lint-lua coverage build \
 	bench bench-scale chaos soak requirements sample-logs docker-up docker-down
 
 run: .venv/run-ready  ## The producer, a worker and, if need be, a local Redis
@@ -19,6 +19,9 @@ redis-up: .venv/run-ready  ## Only the local Redis
 test: lint
 	$(BIN)/python -m compileall -q workqueue  # the tests start it hundreds of times
 	$(BIN)/pytest -n 3
+
+test-slow: .venv/dev-ready  ## Short chaos runs, and crashes that take a minute
+	$(BIN)/pytest -n 2 -m slow
 
 test-browser: .venv/dev-ready  ## Needs Chromium on PATH
 	$(BIN)/pytest -m browser

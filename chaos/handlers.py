@@ -1,6 +1,8 @@
-"""The application that the workers run."""
+"""The application that the workers run. CHAOS_CODE says which types and version this one has."""
 
 import asyncio
+import ctypes
+import os
 import time
 
 from chaos.journal import journaled
@@ -9,8 +11,13 @@ from workqueue import WorkQueue, current_task
 STARTS_PER_SECOND = 25
 MAX_RUNNING_PER_TENANT = 2
 RETRIES = 2
+PLANNED_ERROR = "failing as planned"
+CODE_VARIABLE = "CHAOS_CODE"
+# Shorter than the stalls, and with no retry to hide it if one is charged to the wrong task.
+_TIMEOUT = 4
 
 wq = WorkQueue()
+_code = os.environ.get(CODE_VARIABLE, "video new").split()
 
 
 def work(seconds: float = 0) -> str:
@@ -19,12 +26,12 @@ def work(seconds: float = 0) -> str:
         return run
 
 
-wq.task(name="sync")(work)
+wq.task(name="sync", timeout=_TIMEOUT, retries=0)(work)
 wq.task(name="process", process=True)(work)
 wq.task(name="rated", rate_limit=f"{STARTS_PER_SECOND}/s")(work)
 
 
-@wq.task(name="async")
+@wq.task(name="async", timeout=_TIMEOUT, retries=0)
 async def work_async(seconds: float) -> str:
     with journaled() as run:
         await asyncio.sleep(seconds)
@@ -40,5 +47,37 @@ def capped(tenant: int, seconds: float) -> str:
 def failing(for_good: bool) -> str:
     with journaled() as run:
         if for_good or current_task().retries:
-            raise ValueError("failing as planned")
+            raise ValueError(PLANNED_ERROR)
         return run
+
+
+@wq.task(retries=0)
+def keep_gil(seconds: int) -> str:
+    with journaled() as run:
+        ctypes.PyDLL(None).sleep(seconds)
+        return run
+
+
+@wq.task(timeout=2, retries=0)
+async def block_loop() -> None:
+    with journaled():
+        time.sleep(3000)  # noqa: ASYNC251
+
+
+def _old_price(amount: int) -> str:
+    return work()
+
+
+def _new_price(amount: int, currency: str = "USD") -> str:
+    return work()
+
+
+def _refuse(task_type: str, _: object) -> None:
+    raise ValueError(f"unsupported task type: {task_type}")
+
+
+wq.task(name="priced", retries=30, backoff=0.01)(_new_price if "new" in _code else _old_price)
+if "video" in _code:
+    wq.task(name="video")(work)
+if "fallback" in _code:
+    wq.fallback(_refuse)

@@ -16,7 +16,8 @@ from workqueue import current_task
 
 FOLDER_VARIABLE = "CHAOS_JOURNAL"
 
-_numbers = itertools.count(1)
+# A worker that restarts itself keeps its pid.
+_numbers = itertools.count(time.monotonic_ns())
 
 
 class Run(msgspec.Struct, array_like=True):

@@ -5,14 +5,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from chaos.faults import FREEZE_WORKER, Fault
-from chaos.handlers import MAX_RUNNING_PER_TENANT, RETRIES, STARTS_PER_SECOND
+from chaos.faults import BLOCK_LOOP, FREEZE_WORKER, KEEP_GIL, Fault
+from chaos.handlers import MAX_RUNNING_PER_TENANT, PLANNED_ERROR, RETRIES, STARTS_PER_SECOND
 from chaos.journal import Run
 from chaos.workload import Order
 
 MAX_CRASHES = 5
 # A run whose worker froze just before the handler's first line begins this soon after the thaw.
 _WAKING_SECONDS = 0.5
+# A worker whose event loop is blocked has restarted by then, unless another fault delays it.
+_BLOCKED_SECONDS = 25
+_FREEZES = (FREEZE_WORKER, KEEP_GIL)
+# The kinds of task that are meant to fail, and how.
+_OWN_ERRORS = {"doomed": PLANNED_ERROR, "block_loop": "timed out after 2 s"}
 
 
 class Accepted(NamedTuple):
@@ -26,6 +31,8 @@ class Outcome(NamedTuple):
     state: str
     result: str | None = None
     crashed_workers: tuple[int, ...] = ()
+    error: str | None = None
+    retries_left: int = 0
 
 
 @dataclass
@@ -45,6 +52,7 @@ class Ledger:
 
     lost: list[str] = field(default_factory=list)
     stranded: list[str] = field(default_factory=list)
+    wrongly_failed: list[str] = field(default_factory=list)
     wrong_outcomes: list[str] = field(default_factory=list)
     early: list[str] = field(default_factory=list)
     over_rate: list[str] = field(default_factory=list)
@@ -55,6 +63,8 @@ class Ledger:
     overlaps_with_frozen: int = 0
     over_max_running_with_frozen: int = 0
     failed_by_crashes: int = 0
+    failed_by_misfit: int = 0
+    late_successes: int = 0
     most_starts: int = 0
     most_running: int = 0
 
@@ -68,7 +78,7 @@ class _Audit:
         self.ledger = Ledger()
         self._evidence = evidence
         self._faults_of: defaultdict[int | None, list[Fault]] = defaultdict(list)
-        for fault in evidence.faults:
+        for fault in (*evidence.faults, *self._faults_by_handlers()):
             self._faults_of[fault.worker].append(fault)
         for order, first_sent in evidence.accepted.values():
             runs = evidence.runs.get(order.id, [])
@@ -79,44 +89,75 @@ class _Audit:
         self._check_rate()
         self._check_max_running()
 
+    def _faults_by_handlers(self) -> Iterator[Fault]:
+        """Which worker such a task hit, and when, only its runs show."""
+        for _, run in self._runs_of("keep_gil"):
+            yield Fault(KEEP_GIL, run.began, run.ended or run.began + _BLOCKED_SECONDS, run.worker)
+        for _, run in self._runs_of("block_loop"):
+            yield Fault(BLOCK_LOOP, run.began, run.began + _BLOCKED_SECONDS, run.worker)
+
     def _check_outcome(self, order: Order, runs: list[Run]) -> None:
         ledger, outcome = self.ledger, self._evidence.outcomes.get(order.id)
         if outcome is None:
             ledger.lost.append(f"{order.id} is not in Redis")
         elif self._was_failed_by_crashes(order.id):
             ledger.failed_by_crashes += 1
+        elif self._never_fit(order.id):
+            ledger.failed_by_misfit += 1
+        elif outcome.state == "failed" and not (
+            runs and outcome.error == _OWN_ERRORS.get(order.kind)
+        ):
+            ledger.wrongly_failed.append(f"{order.id}: {outcome.error}")
         elif outcome.state not in ("completed", "failed", "canceled"):
-            if not (outcome.state == "blocked" and self._waits_for_crashed_task(order)):
+            if not (outcome.state == "blocked" and self._waits_for_failed_task(order)):
                 ledger.stranded.append(f"{order.id} is {outcome.state}")
+        elif order.kind == "block_loop" and outcome.state == "failed":
+            return
         elif not any(run.ended for run in runs):
             ledger.lost.append(f"{order.id} is {outcome.state}, but never ran to its end")
         elif flaw := self._flaw_in(order, outcome, runs):
             ledger.wrong_outcomes.append(f"{order.id} {flaw}: {outcome}, {runs}")
 
     def _was_failed_by_crashes(self, task_id: str) -> bool:
-        outcome = self._evidence.outcomes.get(task_id)
-        if outcome is None or outcome.state != "failed":
-            return False
-        return sum(bool(self._faults_of[pid]) for pid in outcome.crashed_workers) >= MAX_CRASHES
+        """Of the few attempts that Redis keeps, the last is the failure itself."""
+        outcome = self._evidence.outcomes[task_id]
+        crashes = sum(bool(self._faults_of[pid]) for pid in outcome.crashed_workers)
+        return self._ran_out_of_retries(outcome, "its worker died") and crashes >= MAX_CRASHES - 1
 
-    def _waits_for_crashed_task(self, order: Order) -> bool:
+    def _never_fit(self, task_id: str) -> bool:
+        is_misfit = self._ran_out_of_retries(self._evidence.outcomes[task_id], "is not expected")
+        return is_misfit and task_id not in self._evidence.runs
+
+    @staticmethod
+    def _ran_out_of_retries(outcome: Outcome, cause: str) -> bool:
+        return (
+            outcome.state == "failed" and not outcome.retries_left and cause in str(outcome.error)
+        )
+
+    def _waits_for_failed_task(self, order: Order) -> bool:
+        """Whether the failure was right is judged with that task."""
         return any(
-            self._was_failed_by_crashes(parent)
-            or self._waits_for_crashed_task(self._evidence.accepted[parent].order)
+            self._evidence.outcomes.get(parent, Outcome("lost")).state == "failed"
+            or self._waits_for_failed_task(self._evidence.accepted[parent].order)
             for parent in order.fields.get("depends_on", ())
         )
 
     def _flaw_in(self, order: Order, outcome: Outcome, runs: list[Run]) -> str | None:
-        if outcome.state != ("failed" if order.kind == "doomed" else "completed"):
+        if outcome.state != ("failed" if order.kind in _OWN_ERRORS else "completed"):
             return "ended in the wrong state"
         planned_runs = RETRIES + 1 if order.fields["type"] == "failing" else 1
-        if len({run.retries_left for run in runs}) != planned_runs:
+        may_use_more = order.kind == "priced" or len(runs) >= MAX_CRASHES
+        if len({run.retries_left for run in runs}) != planned_runs and not may_use_more:
             return "used the wrong number of retries"
         if outcome.state == "failed":
             return None
-        latest = max(run.attempt for run in runs)
-        if outcome.result not in [run.name for run in runs if run.ended and run.attempt == latest]:
-            return "does not have its latest attempt's result"
+        winner = next((run for run in runs if run.ended and run.name == outcome.result), None)
+        if winner is None:
+            return "has a result that none of its runs gave"
+        if later := [run for run in runs if run.attempt > winner.attempt]:
+            if not self._froze_between(winner, later[0]):
+                return "has the result of a run that had no reason to be late"
+            self.ledger.late_successes += 1
         outcomes = self._evidence.outcomes
         parents = [outcomes.get(parent) for parent in order.fields.get("depends_on", ())]
         results = [parent and parent.result for parent in parents]
@@ -154,7 +195,7 @@ class _Audit:
                 self.ledger.untraced_repeats.append(f"{earlier} and {run}")
                 continue
             self.ledger.repeats[fault.kind] += 1
-            if fault.kind == FREEZE_WORKER and run.began < self._end_of(earlier):
+            if fault.kind in _FREEZES and run.began < self._end_of(earlier):
                 self.ledger.overlaps_with_frozen += 1
 
     def _fault_between(self, worker: int, start: float, end: float) -> Fault | None:
@@ -164,13 +205,19 @@ class _Audit:
     def _freeze_during(self, run: Run) -> Fault | None:
         for fault in self._faults_of[run.worker]:
             overlaps = fault.began < self._end_of(run) and run.began < fault.ended + _WAKING_SECONDS
-            if overlaps and fault.kind == FREEZE_WORKER:
+            if overlaps and fault.kind in _FREEZES:
                 return fault
         return None
 
+    def _froze_between(self, earlier: Run, later: Run) -> bool:
+        freezes = (fault for fault in self._faults_of[earlier.worker] if fault.kind in _FREEZES)
+        return any(
+            f.began < later.began and earlier.began < f.ended + _WAKING_SECONDS for f in freezes
+        )
+
     def _end_of(self, run: Run) -> float:
-        deaths = (f.ended for f in self._faults_of[run.worker] if f.kind != FREEZE_WORKER)
-        return run.ended or next(deaths, float("inf"))
+        deaths = (f.ended for f in self._faults_of[run.worker] if f.kind not in _FREEZES)
+        return run.ended or min((at for at in deaths if at > run.began), default=float("inf"))
 
     def _runs_of(self, kind: str) -> Iterator[tuple[Order, Run]]:
         for order, _ in self._evidence.accepted.values():

@@ -58,7 +58,8 @@ def _send_under_faults(
 def _outcome(task: TaskInfo) -> Outcome:
     # A worker's id is host-pid-random.
     died = [attempt.worker for attempt in task.attempts if attempt.error == "its worker died"]
-    return Outcome(task.state, task.result, tuple(int(name.split("-")[-2]) for name in died))
+    pids = tuple(int(name.split("-")[-2]) for name in died)
+    return Outcome(task.state, task.result, pids, task.error, task.retries)
 
 
 def _read_outcomes(rig: Rig, ids: list[str]) -> tuple[dict[str, Outcome], dict[str, int]]:
@@ -80,6 +81,7 @@ def _breaches(ledger: Ledger, leaks: list[str], exits: list[str]) -> dict[str, l
     return {
         "Accepted tasks lost": ledger.lost,
         "Tasks stranded": ledger.stranded,
+        "Tasks failed for something other than their own handler": ledger.wrongly_failed,
         "Tasks with a wrong or second outcome": ledger.wrong_outcomes,
         "Tasks started before their time or their parents": ledger.early,
         "Starts over the rate limit": ledger.over_rate,
@@ -96,7 +98,9 @@ def _allowed(ledger: Ledger) -> dict[str, int]:
         **{f"… after {kind}": count for kind, count in sorted(ledger.repeats.items())},
         "Runs that overlapped the same task on a frozen worker": ledger.overlaps_with_frozen,
         "Starts beside a frozen run, beyond `max_running`": ledger.over_max_running_with_frozen,
-        "Tasks failed because five workers died under them": ledger.failed_by_crashes,
+        "Tasks completed by a run whose lease had been taken back": ledger.late_successes,
+        "Tasks whose retries ran out on crashes": ledger.failed_by_crashes,
+        "Tasks whose retries ran out on a payload that never fit": ledger.failed_by_misfit,
         f"Most starts in a second (limit {STARTS_PER_SECOND})": ledger.most_starts,
         f"Most running at once (limit {MAX_RUNNING_PER_TENANT})": ledger.most_running,
     }
@@ -104,10 +108,10 @@ def _allowed(ledger: Ledger) -> dict[str, int]:
 
 @click.command(context_settings={"show_default": True})
 @click.option("--tasks", type=click.IntRange(1), default=100_000)
-@click.option("--faults", type=click.IntRange(1), default=144, help="Shared among eight kinds.")
+@click.option("--faults", type=click.IntRange(1), default=144, help="Shared among twelve kinds.")
 @click.option("--rate", type=click.IntRange(1), default=650, help="Tasks sent per second.")
 @click.option("--seed", default=1, help="Fixes the tasks and the order of the faults.")
-@click.option("--break-recovery", type=click.Choice(list(BREAKAGES)), help="The run should fail.")
+@click.option("--break-recovery", type=click.Choice(BREAKAGES), help="The run should fail.")
 def main(tasks: int, faults: int, rate: int, seed: int, break_recovery: str | None) -> None:
     """Send tasks while dealing faults, and exit with 1 if the delivery promise was broken."""
     began = time.monotonic()
@@ -125,12 +129,15 @@ def main(tasks: int, faults: int, rate: int, seed: int, break_recovery: str | No
         with closing(Fleet(rig, seed, application)) as fleet:
             fleet.wait_until_up()
             accepted, resends = _send_under_faults(rig, fleet, seed, tasks, faults, rate)
-            fleet.wait_until_up()
+            fleet.finish_rollout()
             wait_for_zero(lambda: rig.count(*_LIVE_STATES), _PATIENCE)
             fleet.stop()
         (rig.folder / "faults.txt").write_text("".join(f"{fault}\n" for fault in fleet.faults))
+        accepted |= {order.id: Accepted(order, 0) for order in fleet.orders}
         outcomes, endings = _read_outcomes(rig, list(accepted))
         ledger = audit(Evidence(accepted, read_runs(journal), fleet.faults, outcomes, endings))
+        given = Counter(order.id for order in fleet.orders)
+        ledger.lost += (f"{id} was given to two tasks" for id, count in given.items() if count > 1)
         clear_out(rig, list(accepted), _PATIENCE)
         breaches = _breaches(ledger, find_leaks(rig), fleet.unplanned_exits)
         rig.has_passed = not any(breaches.values())

@@ -21,7 +21,11 @@ _MIB = 1024 * 1024
 _SAMPLES = 300
 _PATIENCE = 15
 # Small, so that history is being trimmed long before the warm-up ends.
-_BUDGETS = {"WORKQUEUE_COMPLETED_BYTES": "3MiB", "WORKQUEUE_FAILED_BYTES": "256KiB"}
+_BUDGETS = {
+    "WORKQUEUE_COMPLETED_BYTES": "3MiB",
+    "WORKQUEUE_UNREAD_BYTES": "1MiB",
+    "WORKQUEUE_FAILED_BYTES": "256KiB",
+}
 
 
 class Measure(NamedTuple):

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 _SHARES = {
-    "sync": 40,
+    "sync": 34,
+    "video": 4,
+    "priced": 2,
     "async": 20,
     "slow": 3,
     "process": 6,
@@ -36,8 +38,10 @@ class Order(NamedTuple):
 
 def _fields(kind: str, dice: random.Random, parents: deque[str]) -> dict[str, Any]:
     match kind:
-        case "sync" | "async" | "process" | "rated":
+        case "sync" | "async" | "process" | "rated" | "video":
             return {"type": kind, "payload": {"seconds": dice.choice((0, 0, 0, 0.005))}}
+        case "priced":
+            return {"type": kind, "payload": {"amount": 1, "currency": "EUR"}}
         case "slow":
             return {"type": "async", "payload": {"seconds": dice.uniform(0.2, 1.5)}}
         case "delayed":

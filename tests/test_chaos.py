@@ -9,7 +9,8 @@ import time
 import pytest
 
 from chaos.faults import FREEZE_WORKER, KILL_WORKER, Fault
-from chaos.handlers import STARTS_PER_SECOND
+from chaos.forks import CHILDREN, TASKS_EACH
+from chaos.handlers import PLANNED_ERROR, STARTS_PER_SECOND
 from chaos.journal import FOLDER_VARIABLE, Run, read_runs
 from chaos.ledger import Accepted, Evidence, Outcome, audit
 from chaos.rig import APPLICATION
@@ -39,23 +40,33 @@ def as_counts(rows):
     return {title: int(count.replace(",", "")) for title, count in rows}
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(400)
 def test_the_promise_holds_through_a_minute_of_faults(trial):
     done, rows = trial("chaos.run --tasks 12000 --faults 24 --rate 400")
 
     counts = as_counts(rows)
     assert done.returncode == 0
-    assert (counts["Tasks accepted"], counts["Faults"]) == (12_000, 24)
+    assert counts["Tasks accepted"] == 12_000 + 2 * (CHILDREN * TASKS_EACH + 2)
+    assert counts["Faults"] >= 24
     assert counts["Requests sent again"] > 0
     assert counts["… after kill -9 of a worker"] > 0
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(400)
-def test_the_run_fails_when_recovery_loses_tasks(trial):
-    done, rows = trial("chaos.run --tasks 3000 --faults 16 --break-recovery lose")
+@pytest.mark.parametrize(
+    ("breakage", "row"),
+    [
+        ("lose", "Accepted tasks lost"),
+        ("blame", "Tasks failed for something other than their own handler"),
+    ],
+)
+def test_the_run_fails_on_a_broken_engine(trial, breakage, row):
+    done, rows = trial(f"chaos.run --tasks 5000 --faults 24 --break-recovery {breakage}")
 
     assert done.returncode == 1
-    assert as_counts(rows)["Accepted tasks lost"] > 0
+    assert as_counts(rows)[row] > 0
 
 
 def test_a_paused_worker_does_not_break_a_rate_limit_when_it_wakes(project, server, wq, tmp_path):
@@ -95,7 +106,17 @@ class Story:
     def __init__(self, *faults):
         self.evidence = Evidence({}, {}, list(faults), {}, {})
 
-    def task(self, *spans, kind="sync", state="completed", winner=-1, parent_results=(), **fields):
+    def task(
+        self,
+        *spans,
+        kind="sync",
+        state="completed",
+        winner=-1,
+        parent_results=(),
+        error=None,
+        crashed=(),
+        **fields,
+    ):
         """Each span is a run: its worker, when it began and when it ended."""
         task_id = f"task-{len(self.evidence.accepted)}"
         order = Order(task_id, kind, {"type": kind, "payload": {"tenant": 1}, **fields})
@@ -106,7 +127,9 @@ class Story:
         self.evidence.accepted[task_id] = Accepted(order, 0)
         self.evidence.runs[task_id] = runs
         if state:
-            self.evidence.outcomes[task_id] = Outcome(state, runs[winner].name if runs else None)
+            self.evidence.outcomes[task_id] = Outcome(
+                state, runs[winner].name if runs else None, crashed, error
+            )
         return self
 
     def breaches(self):
@@ -132,8 +155,11 @@ def with_parent(span, **child):
         (Story().task((1, 1, 2), state=None), "lost"),
         (Story(killed()).task((1, 1, None)), "lost"),
         (Story().task(state="pending"), "stranded"),
-        (Story().task((1, 1, 2), state="failed"), "wrong_outcomes"),
-        (Story(frozen()).task((1, 1, 9), (2, 6, 7), winner=0), "wrong_outcomes"),
+        (Story().task(state="failed", error="unsupported task type: video"), "wrongly_failed"),
+        (Story().task((1, 1, 9), state="failed", error="timed out after 4 s"), "wrongly_failed"),
+        (Story().task(state="failed", error="its worker died", crashed=(1,) * 4), "wrongly_failed"),
+        (Story().task((1, 1, 2), kind="doomed"), "wrong_outcomes"),
+        (Story(killed()).task((1, 1, 1.5), (2, 6, 7), winner=0), "wrong_outcomes"),
         (with_parent((1, 3, 4), parent_results=["another run's"]), "wrong_outcomes"),
         (with_parent((1, 1.5, 4), parent_results=["task-0/1"]), "early"),
         (Story().task((1, 1, 2), delay=1.5), "early"),
@@ -143,6 +169,17 @@ def with_parent(span, **child):
 )
 def test_the_ledger_names_each_breach(story, breach):
     assert story.breaches() == {breach}
+
+
+def test_the_ledger_allows_a_late_success_and_retries_that_ran_out():
+    story = Story(frozen(), killed(worker=3)).task((1, 1, 9), (2, 6, 10), winner=0)
+    story.task(state="failed", error="its worker died while running it", crashed=(3,) * 4)
+    story.task(kind="priced", state="failed", error="payload.currency is not expected")
+    story.task((2, 1, 2), kind="doomed", state="failed", error=PLANNED_ERROR)
+
+    ledger = audit(story.evidence)
+    assert story.breaches() == set()
+    assert (ledger.late_successes, ledger.failed_by_crashes, ledger.failed_by_misfit) == (1, 1, 1)
 
 
 def test_the_ledger_notices_a_task_that_ended_twice():

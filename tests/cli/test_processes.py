@@ -3,6 +3,7 @@
 import os
 import signal
 
+from tests.engine.jobs import TARGET, release, starts
 from tests.support.project import is_gone
 from tests.support.waiting import eventually
 
@@ -60,6 +61,26 @@ def test_ctrl_c_lets_tasks_finish_and_a_second_hands_them_back(project, wq):
 
     assert supervisor.exit_code(timeout=20) == 0
     assert task.get().state == "pending"
+
+
+def test_a_signal_to_every_process_leaves_the_whole_grace(project, wq):
+    supervisor = project.worker(TARGET, "--processes", 2, "--concurrency", 1)
+    members = member_pids(project, 2)
+    tasks = wq.enqueue_many([{"type": "job", "payload": {"until": "go"}}] * 2)
+    eventually(lambda: len(starts(project)) == 2)
+
+    for process in supervisor.descendants():
+        process.terminate()
+    supervisor.says("Stopping", times=2)
+    supervisor.signal(signal.SIGTERM)
+    signaled = wq.admin.now()
+    eventually(
+        lambda: sum((w.seen_at - signaled).total_seconds() > 1 for w in wq.admin.workers()) == 2
+    )
+    release(project)
+
+    assert supervisor.exit_code() == 0
+    assert {task.result(0)["pid"] for task in tasks} == members
 
 
 def test_members_do_not_outlive_a_killed_supervisor(project):

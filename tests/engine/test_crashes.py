@@ -1,6 +1,10 @@
 import os
 import signal
 import time
+from contextlib import suppress
+
+import psutil
+import pytest
 
 from tests.engine.jobs import TARGET, release, starts
 from tests.support.waiting import eventually
@@ -49,7 +53,7 @@ def test_a_task_that_runs_for_many_leases_starts_once(project, wq):
     assert len(starts(project)) == 1
 
 
-def test_a_frozen_workers_late_result_is_refused(project, wq):
+def test_a_frozen_workers_late_result_is_refused_once_the_task_has_ended(project, wq):
     frozen = project.worker(TARGET, WORKQUEUE_LEASE=2)
     task = wq.enqueue("job", HELD)
     eventually(lambda: starts(project))
@@ -96,7 +100,7 @@ def test_a_forked_child_does_not_keep_a_dead_worker_alive(project, wq):
     )
     first = project.worker()
     task = wq.enqueue("fork")
-    (child,) = eventually(first.descendants)
+    (child,) = eventually(lambda: [p for p in first.descendants() if "worker.py" in p.cmdline()])
     project.worker()
     first.kill()
 
@@ -107,8 +111,9 @@ def test_a_forked_child_does_not_keep_a_dead_worker_alive(project, wq):
         child.kill()
 
 
+@pytest.mark.slow
 def test_a_task_that_kills_every_worker_fails_and_spares_its_neighbours(project, wq):
-    poison = wq.enqueue("poison", {"kill": True, "sleep": 0.2}, retries=3)
+    poison = wq.enqueue("poison", {"kill": True, "sleep": 0.2})
     neighbours = [wq.enqueue("job", {"sleep": 0.5}) for _ in range(5)]
     project.worker(TARGET, "--processes", "2", wait=False, WORKQUEUE_LEASE=2)
 
@@ -134,40 +139,97 @@ def test_short_tasks_do_not_wait_behind_long_ones_that_were_claimed_with_them(pr
     assert len(project.lines()) == 3200
 
 
-def test_a_long_task_does_not_fail_for_the_crashes_of_one_neighbour_after_another(project, wq):
+def crash_under(project, task, times):
+    """Kills whichever worker starts the task, until that many have died under it."""
+    for crashes in range(1, times + 1):
+        eventually(lambda crashes=crashes: len(starts(project, task)) == crashes, 60)
+        os.kill(starts(project, task)[-1]["pid"], signal.SIGKILL)
+
+
+def start_fleet(project, target=TARGET, processes=2):
+    return project.worker(target, "--processes", processes, WORKQUEUE_LEASE=1)
+
+
+@pytest.mark.slow
+def test_crashes_after_the_fourth_use_retries_with_backoff(project, wq):
+    task = wq.enqueue("job", HELD, retries=10, backoff=1)
+    start_fleet(project)
+
+    crash_under(project, task, 5)
+    assert project.wait_for_state(task, "retry").retries == 9
+    eventually(lambda: len(starts(project)) == 6)
+    release(project)
+
+    task.result(10)
+    assert [attempt.number for attempt in task.get().attempts][-1] == 6
+
+
+@pytest.mark.slow
+def test_a_task_with_no_retries_does_not_fail_for_a_crash_that_it_shared(project, wq):
     bystander = wq.enqueue("job", HELD)
-    project.worker(TARGET, "--processes", "2", wait=False, WORKQUEUE_LEASE=1)
-    for crashes in range(1, 5):
-        eventually(lambda crashes=crashes: len(starts(project)) == crashes, 60)
-        os.kill(starts(project)[-1]["pid"], signal.SIGKILL)
-    alone = eventually(lambda: starts(project)[4:], 60)[0]
+    start_fleet(project, processes=1)
+    crash_under(project, bystander, 4)
+    eventually(lambda: len(starts(project)) == 5, 60)
 
-    others = wq.enqueue_many([{"type": "other"}] * 20)
-
-    assert alone["pid"] not in {handle.result(30)["pid"] for handle in others}
+    neighbour = wq.enqueue("job", HELD)
+    crash_under(project, neighbour, 1)
     release(project)
-    assert bystander.result(10)["pid"] == alone["pid"]
+
+    assert bystander.result(30)["payload"] == neighbour.result(30)["payload"] == HELD
 
 
-def test_a_task_on_its_last_chance_starts_on_a_worker_far_from_redis(project, wq, proxy):
-    suspect = wq.enqueue("job", HELD)
-    for crashes in range(1, 5):
-        worker = project.worker(TARGET, WORKQUEUE_LEASE=1)
-        eventually(lambda crashes=crashes: len(starts(project)) == crashes, 60)
+@pytest.mark.slow
+def test_a_suspect_and_a_long_task_do_not_stop_a_worker_from_taking_others(project, wq):
+    suspect = wq.enqueue("job", {"until": "later"}, queue="low")
+    doomed = start_fleet(project)
+    crash_under(project, suspect, 3)
+    eventually(lambda: len(starts(project)) == 4, 60)
+    wq.admin.pause("low")
+    for process in (*doomed.descendants(), doomed):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    long = wq.enqueue("job", HELD)
+    project.worker(TARGET)
+    project.wait_for_state(long, "active")
+    assert len(project.wait_for_state(suspect, "pending").attempts) == 4
+
+    wq.admin.resume("low")
+
+    eventually(lambda: len(starts(project, suspect)) == 5)
+    assert wq.enqueue("nothing").result(10) is None
+
+
+NAPPING = """
+    import asyncio
+    from pathlib import Path
+    from tests.engine.jobs import wq
+
+    @wq.task
+    async def nap():
+        while not Path("go").exists():
+            await asyncio.sleep(0.05)
+"""
+
+
+@pytest.mark.parametrize(("other_type", "at_once"), [("job", {1, 100}), ("nap", {25, 26})])
+def test_the_bystanders_of_two_crashes_run_together(project, wq, other_type, at_once):
+    project.write("napping.py", NAPPING)
+    tasks = wq.enqueue_many([{"type": "nap"}] * 100)
+    tasks.append(wq.enqueue(other_type, HELD if other_type == "job" else {}))
+    settings = {"WORKQUEUE_LEASE": 1, "WORKQUEUE_ASYNC_CONCURRENCY": 200}
+    for _ in range(2):
+        worker = project.worker("napping:wq", **settings)
+        eventually(lambda: [len(each.running) for each in wq.admin.workers()] == [len(tasks)])
         worker.kill()
-    wq.admin.pause("default")
-    others = wq.enqueue_many([{"type": "other"}] * 10)
+        eventually(lambda: not wq.admin.workers())
+
+    project.worker("napping:wq", **settings).says("is dead")
+
+    eventually(lambda: project.count("active") in at_once)
+    waiting = wq.admin.tasks(state="pending").tasks[0]
+    assert waiting.waiting_for.startswith("its turn: 2 workers have died under it")
     release(project)
-    proxy.lag = 0.08
-    project.worker(TARGET, REDIS_URL=proxy.url)
-    project.wait_for_state(suspect, "pending")
-    before = proxy.requests
-
-    wq.admin.resume("default")
-
-    for handle in (suspect, *others):
-        handle.result(60)
-    assert proxy.requests - before < 30
+    assert all(task.result(20) is None for task in tasks[:100])
 
 
 def test_threads_that_were_quick_and_are_now_busy_do_not_hold_up_async_tasks(project, wq):

@@ -5,6 +5,17 @@ from tests.support.waiting import eventually
 from workqueue import TaskNotFound
 
 DAY = 24 * 3600
+KIB = 1024
+BUDGETS = {"WORKQUEUE_COMPLETED_BYTES": "200KiB", "WORKQUEUE_FAILED_BYTES": "100KiB"}
+PAD = {"pad": "x" * 5000}
+
+
+def settle(project):
+    eventually(lambda: project.count("pending") == project.count("active") == 0, 60)
+
+
+def stats_reach(wq, condition):
+    return eventually(lambda: condition(wq.admin.history_stats()), explain=wq.admin.history_stats)
 
 
 def test_once_retention_has_passed_the_keys_are_back_at_their_baseline(project, wq, server):
@@ -30,10 +41,11 @@ def test_once_retention_has_passed_the_keys_are_back_at_their_baseline(project, 
     assert "no longer kept" in project.wait_for_state(orphan, "canceled").error
     move_clock(server, DAY + 1)
     eventually(lambda: set(server.client.keys()) <= baseline, explain=server.client.keys)
+    assert not [name for name in server.client.hkeys("{task_queue}:meta") if b"bytes" in name]
 
 
 def test_history_keeps_to_its_budget_oldest_out_first(project, wq):
-    project.worker(TARGET, WORKQUEUE_COMPLETED_BYTES="200KiB", WORKQUEUE_FAILED_BYTES="100KiB")
+    project.worker(TARGET, **BUDGETS, WORKQUEUE_UNREAD_BYTES=0)
     waiting = wq.enqueue("job", delay=3600)
     for payload in ({}, {"fail": 9}):
         first = wq.enqueue("job", payload)
@@ -47,6 +59,119 @@ def test_history_keeps_to_its_budget_oldest_out_first(project, wq):
     assert 10 < project.count("failed") < 100 * 1024 / 500
     assert waiting.get().state == "scheduled"
     assert sum(queue.total_done + queue.total_failed for queue in wq.admin.queue_stats()) == 2004
+
+
+def test_a_flood_of_failures_is_trimmed_before_any_other_and_that_is_shown(project, wq):
+    worker = project.worker(TARGET, **BUDGETS)
+    rare = wq.enqueue("job", {"fail": 9, "error": "the disk is full"})
+    project.wait_for_state(rare, "failed")
+
+    flood = wq.enqueue_many([{"type": "job", "payload": {"fail": 9, **PAD}}] * 200)
+    settle(project)
+
+    stats_reach(wq, lambda stats: 80 * KIB < stats.failed_bytes <= 100 * KIB)
+    assert rare.get().state == flood[-1].get().state == "failed"
+    trimmed = wq.admin.history_stats().trimmed_failed
+    assert trimmed == 201 - project.count("failed")
+    worker.says("failed tasks were trimmed early")
+    assert f"{trimmed} failed tasks trimmed early" in project.run("stats").stdout
+    http = project.producer().http
+    assert http.get("/api/v1/queues/stats").json()["history"]["trimmed_failed"] == trimmed
+    assert f'trimmed_total{{state="failed"}} {trimmed}' in http.get("/metrics/prometheus").text
+    assert f"have lost {trimmed} older tasks" in http.get("/ui/failures").text
+
+
+def test_room_is_never_made_by_canceling_a_task(project, wq):
+    flood = wq.enqueue_many([{"type": "job", "payload": {"fail": 1, **PAD}}] * 100)
+    dependent = wq.enqueue("nothing", depends_on=flood)
+    rare = wq.enqueue("job", {"fail": 9, "error": "the disk is full"}, queue="low")
+    project.worker(TARGET, **BUDGETS)
+    settle(project)
+
+    stats_reach(wq, lambda stats: stats.needed_bytes > 400 * KIB)
+    assert (project.count("failed"), rare.get().state) == (101, "failed")
+    assert dependent.get().state == "blocked"
+
+    wq.admin.delete(dependent.id)
+    stats_reach(wq, lambda stats: stats.failed_bytes <= 100 * KIB and not stats.needed_bytes)
+
+
+def test_results_wait_beyond_the_budget_until_they_are_read(project, wq):
+    project.worker(TARGET, **BUDGETS)
+    tasks = wq.enqueue_many([{"type": "job", "payload": PAD}] * 200)
+    settle(project)
+    assert len(wq.admin.tasks(state="completed", limit=1000).tasks) == 200
+
+    assert all(task.result(0)["payload"] == PAD for task in tasks[:100])
+    assert all(task.get().result["payload"] == PAD for task in tasks[100:])
+
+    stats_reach(wq, lambda stats: not stats.unread_bytes and stats.completed_bytes <= 200 * KIB)
+
+
+def test_unread_results_have_a_ceiling_and_ten_minutes(project, wq, server):
+    project.worker(TARGET, **BUDGETS, WORKQUEUE_UNREAD_BYTES="1MiB")
+    wq.enqueue_many([{"type": "job", "payload": PAD}] * 200)
+    settle(project)
+    stats_reach(wq, lambda stats: 1000 * KIB < stats.unread_bytes <= 1024 * KIB)
+
+    move_clock(server, 601)
+
+    stats_reach(wq, lambda stats: stats.unread_bytes + stats.completed_bytes <= 200 * KIB)
+
+
+def test_a_result_outlives_tasks_that_have_none_but_does_not_crowd_out_the_newest(project, wq):
+    project.worker(TARGET, **BUDGETS, WORKQUEUE_UNREAD_BYTES=0)
+    first = wq.enqueue("job")
+    first.result(10)
+    wq.enqueue_many([{"type": "nothing"}] * 3000)
+    settle(project)
+    assert first.result(0)["payload"] == {}
+
+    wq.enqueue_many([{"type": "job", "payload": PAD}] * 100)
+    settle(project)
+    last = wq.enqueue("nothing")
+    project.wait_for_state(last, "completed")
+    project.wait_for_state(wq.enqueue("job", PAD), "completed")
+    stats_reach(wq, lambda stats: stats.completed_bytes <= 200 * KIB)
+    assert last.result(0) is None
+
+
+def test_completed_tasks_are_listed_newest_first_wherever_they_are_kept(project, wq):
+    tasks = wq.enqueue_many([{"type": name} for name in ("job", "nothing", "job")] * 50)
+    project.worker(TARGET)
+    settle(project)
+    for task in tasks[::3]:
+        task.get()
+
+    listed, cursor = [], None
+    while not listed or cursor:
+        page = wq.admin.tasks(state="completed", limit=7, cursor=cursor)
+        listed, cursor = listed + [(task.ended_at, task.id) for task in page.tasks], page.next
+
+    assert listed == sorted(listed, reverse=True)
+    assert sorted(task_id for _, task_id in listed) == sorted(task.id for task in tasks)
+
+
+@pytest.mark.parametrize("ending", ["failed", "canceled"])
+def test_results_kept_for_an_ended_dependent_count_in_the_budget(project, wq, server, ending):
+    project.worker(TARGET, **BUDGETS, WORKQUEUE_UNREAD_BYTES=0)
+    rare = wq.enqueue("job", {"fail": 9, "error": "the disk is full"})
+    for _ in range(5):
+        wq.admin.pause("default")
+        parts = wq.enqueue_many([{"type": "job", "payload": PAD}] * 15)
+        total = wq.enqueue("job", {"fail": 9}, depends_on=parts)
+        if ending == "canceled":
+            total.cancel()
+        wq.admin.resume("default")
+        settle(project)
+    wq.enqueue_many([{"type": "job", "payload": PAD}] * 30)
+    settle(project)
+
+    def pinned():
+        return sum(map(len, server.client.hvals("{task_queue}:pinned")))
+
+    eventually(lambda: pinned() <= wq.admin.history_stats().failed_bytes <= 100 * KIB)
+    assert rare.get().state == "failed"
 
 
 def test_failures_are_grouped_by_type_and_cause_not_by_particulars(project, wq):

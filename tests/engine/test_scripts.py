@@ -103,7 +103,7 @@ def test_a_task_ends_the_same_in_a_batch_as_on_its_own(project, server):
     for task_id in (None, "f" * 24):
         WorkQueue(server.url).enqueue("job", id=task_id)
         assert project.run("worker", TARGET, "--burst").returncode == 0
-        weight = int(server.client.hget("{task_queue}:meta", "bytes:completed"))
+        weight = int(server.client.hget("{task_queue}:meta", "bytes:unread"))
         look = re.sub(r'completed\+|\{"fingerprint":"X"\}|"pid":\d+', _unmarked, stored(server))
         # The weight and size are taken from the entry in one case, and the body in the other.
         looks.append((re.sub(rf"{weight}|(?<=job - )\d+", "N", look), weight))

@@ -73,3 +73,13 @@ def test_a_worker_stops_promptly_when_redis_is_away(project, server):
     worker.says("Cannot reach Redis")
 
     assert worker.stop() == 0
+
+
+def test_a_reload_gives_the_same_grace_and_then_runs_the_task_again(project, busy):
+    worker, handles = busy(WORKQUEUE_GRACE=0.2)
+    worker.signal(signal.SIGUSR1)
+    eventually(lambda: len(starts(project)) == 6)
+    release(project)
+
+    handles[0].result(10)
+    assert (handles[0].get().retries, len(handles[0].get().attempts)) == (1, 1)

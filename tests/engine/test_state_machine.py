@@ -146,7 +146,7 @@ class Queue(RuleBasedStateMachine):
     def claim(self, worker, room, cohort):
         session = self.sessions[worker]
         session.forget_silences()
-        session.heartbeat(stopping=False)
+        session.heartbeat(stopping=False, join=True)
         while room:
             self.tokens += 1
             fetch = FetchRequest(
@@ -232,7 +232,7 @@ class Queue(RuleBasedStateMachine):
     def reclaim(self, task, claim, still_counts):
         session = self.sessions[claim[0]]
         session.forget_silences()
-        session.heartbeat(stopping=False)
+        session.heartbeat(stopping=False, join=True)
         expected = "void" if not still_counts else "contested" if task.claim else "held"
         assert session.reclaim([Held(task.id, claim[1])]) == [expected]
         if expected == "held":
@@ -244,7 +244,7 @@ class Queue(RuleBasedStateMachine):
         (judge,) = set(WORKERS) - {dead}
         for _ in range(5):
             move_clock(self.server, 0.4)
-            self.sessions[judge].heartbeat(stopping=False)
+            self.sessions[judge].heartbeat(stopping=False, join=True)
         self.lingering = [run for run in self.lingering if run[1][0] != dead]
         for task in [task for task in self.in_state("active") if task.claim[0] == dead]:
             task.crashes += 1
@@ -315,6 +315,7 @@ class Queue(RuleBasedStateMachine):
         counted = self.server.client.hget("{task_queue}:running", "limit:limited")
         assert int(counted or 0) == self.slots_in_use()
 
+    @precondition(lambda self: self.in_state("pending") and self.in_state("active"))
     @rule(queue=st.sampled_from(QUEUES))
     def empty_a_list(self, queue):
         key = "task_queue" if queue == "default" else f"{{task_queue}}:queue:{queue}"
@@ -322,7 +323,7 @@ class Queue(RuleBasedStateMachine):
         held_back = self.server.client.zrange(f"{{task_queue}}:parked:{queue}", 0, -1)
         self.server.client.delete(key)
         self.sessions["a"].forget_silences()
-        self.sessions["a"].heartbeat(stopping=False)
+        self.sessions["a"].heartbeat(stopping=False, join=True)
         while self.wq.store.tasks.cancel_cleared()[1]:
             pass
         for task in self.in_state("pending"):

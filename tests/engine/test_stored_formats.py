@@ -110,13 +110,17 @@ def test_what_this_release_stores_opens(project, wq, server):
     check_every_task(project, wq, server)
 
 
-@pytest.mark.parametrize("path", sorted(FORMATS.glob("*.json")), ids=lambda path: path.stem)
-def test_what_each_release_stored_opens(project, wq, server, path):
+def restore(server, path):
     saved = json.loads(path.read_text())
     for command in saved["commands"]:
         server.client.execute_command(*command)
     # The clock goes back to that day, or retention would have emptied the history.
     offset = saved["saved_at"] - round(time.time() * 1000)
     server.client.hset("{task_queue}:meta", "clock_offset", offset)
+
+
+@pytest.mark.parametrize("path", sorted(FORMATS.glob("*.json")), ids=lambda path: path.stem)
+def test_what_each_release_stored_opens(project, wq, server, path):
+    restore(server, path)
 
     check_every_task(project, wq, server)

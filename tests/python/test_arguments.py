@@ -155,11 +155,11 @@ def test_one_misfit_keeps_a_whole_batch_out(shared):
     assert shared.wq.admin.tasks(queue="batch").tasks == []
 
 
-def test_a_misfit_that_the_worker_finds_fails_without_a_retry(shared):
-    bare = {"id": "misfit", "type": "invoice", "retries": 5, "payload": {"order_id": "seven"}}
-    shared.server.client.rpush("task_queue", json.dumps(bare))
+def test_a_misfit_that_the_worker_finds_fails_once_its_retries_are_used(shared):
+    bare = {"id": "misfit", "type": "invoice", "payload": {"order_id": "seven"}}
+    shared.server.client.rpush("task_queue", json.dumps(bare | {"retries": 2, "backoff": 0.01}))
     shared.running.says("Task misfit (invoice) failed")
 
     with pytest.raises(TaskFailed, match=r"payload\.order_id must be a whole number"):
         shared.wq.handle("misfit").result(20)
-    assert len(shared.wq.admin.get("misfit").attempts) == 1
+    assert len(shared.wq.admin.get("misfit").attempts) == 3

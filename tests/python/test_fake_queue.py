@@ -36,8 +36,8 @@ def test_it_shows_what_was_enqueued_and_runs_nothing_until_drained(app, queue, n
     assert ran == []
 
     queue.drain()
-    assert (handle.result(0), queue.enqueued()) == ("first", [])
-    assert [task.error for task in queue.tasks(state="failed")] == ["unsupported task type: other"]
+    assert handle.result(0) == "first"
+    assert [task.type for task in queue.enqueued()] == ["other"]
     assert list(tmp_path.iterdir()) == []
 
 

@@ -59,7 +59,7 @@ def test_a_worker_with_too_many_stuck_threads_starts_afresh(project, start_worke
     (before,) = project.wq.admin.workers()
     stuck = tasks.holds["thread"].options(timeout=0.2, retries=0).enqueue_many([{}] * MAX_STUCK)
 
-    worker.says("handlers ignore their time-out; restarting")
+    worker.says("handlers or hooks ignore their time-out; restarting")
     eventually(lambda: {info.id for info in project.wq.admin.workers()} - {before.id}, 30)
     assert tasks.pids["thread"].enqueue().result(30)
     assert project.count("failed") == len(stuck)

@@ -59,6 +59,22 @@ def test_a_replica_takes_over_from_the_only_node_in_the_url(new_redis, new_proje
     load.assert_nothing_is_lost(project)
 
 
+def test_a_client_finds_the_new_primary_before_the_other_nodes_hear_of_it(new_redis):
+    cluster = Cluster(new_redis)
+    primary = cluster.first_owner("task_queue")
+    wq = WorkQueue(cluster.url)
+    task = wq.enqueue("generate_pdf")
+    replica = cluster.add_replica(primary)
+    wq.enqueue("generate_pdf")
+    for node in cluster.nodes:
+        eventually(lambda node=node: str(replica.port) in str(node.client.cluster("SLOTS")))
+
+    cluster.promote_unheard(replica)
+    primary.kill()
+
+    assert task.get().state == "pending"
+
+
 def test_a_replica_that_joined_after_the_client_started_is_found(new_redis, new_project):
     cluster = Cluster(new_redis)
     primary = cluster.first_owner("task_queue")

@@ -2,7 +2,9 @@
 
 import pytest
 
+from tests.support.servers import free_port
 from tests.support.waiting import eventually
+from workqueue import WorkQueue, WorkQueueError
 from workqueue.errors import RedisFull
 
 MAXMEMORY = 6 * 1024 * 1024
@@ -75,11 +77,12 @@ def test_many_times_maxmemory_passes_through(project, wq, server):
     assert server.client.info()["used_memory"] < MAXMEMORY
 
 
-def test_a_worker_refuses_an_allkeys_policy_unless_told(project, wq, server):
+@pytest.mark.parametrize("role", ["worker", "producer"])
+def test_a_process_refuses_an_allkeys_policy_unless_told(project, server, role):
     server.client.config_set("maxmemory-policy", "allkeys-lru")
-    task = wq.enqueue("generate_pdf")
+    task = WorkQueue(server.url, allow_eviction=True).enqueue("generate_pdf")
 
-    refused = project.run("worker", PORT_WORKER="off")
+    refused = project.run(role, PORT_WORKER="off", PORT_PRODUCER=free_port())
     assert refused.returncode != 0
     assert "allkeys-lru" in refused.stderr
     assert "WORKQUEUE_ALLOW_EVICTION" in refused.stderr
@@ -87,6 +90,17 @@ def test_a_worker_refuses_an_allkeys_policy_unless_told(project, wq, server):
 
     project.worker(WORKQUEUE_ALLOW_EVICTION="true")
     project.wait_for_state(task, "completed")
+
+
+def test_no_enqueue_is_accepted_by_a_redis_that_may_evict_it(project, wq, server):
+    http = project.producer().http
+    server.client.config_set("maxmemory-policy", "allkeys-lfu")
+
+    with pytest.raises(WorkQueueError, match=r"allkeys-lfu.*WORKQUEUE_ALLOW_EVICTION"):
+        wq.enqueue_many([{"type": "job"}, {"type": "job", "delay": 5}])
+    reply = http.post("/api/v1/tasks", json={"type": "job"})
+    assert (reply.status_code, reply.json()["code"]) == (503, "bad_setup")
+    assert wq.admin.tasks().tasks == []
 
 
 def test_the_policy_is_checked_when_redis_comes_up_after_the_worker(new_redis, new_project):

@@ -7,6 +7,7 @@ from tests.support.waiting import eventually
 
 SERVICE = "jobs"
 SLOTS = 16384
+_EVERY_PACKET = -2
 QUICK_SYNC = ("--repl-diskless-sync-delay", 0)
 
 
@@ -87,7 +88,9 @@ class Cluster:
     def _start_node(self):
         bus_port = free_port()
         flags = ("--cluster-enabled", "yes", "--cluster-node-timeout", 3000, *QUICK_SYNC)
-        node = self._new_redis(*flags, "--cluster-port", bus_port).start()
+        node = self._new_redis(
+            *flags, "--cluster-port", bus_port, "--enable-debug-command", "yes"
+        ).start()
         self._bus_ports[node] = bus_port
         return node
 
@@ -108,6 +111,12 @@ class Cluster:
         for node in self.nodes:
             eventually(lambda node=node: b"slave " + primary_id in _cluster(node, "NODES"), 30)
         return replica
+
+    def promote_unheard(self, replica):
+        """It takes over, but the news reaches no other node."""
+        for node in self.nodes:
+            node.client.execute_command("DEBUG", "DROP-CLUSTER-PACKET-FILTER", _EVERY_PACKET)
+        _cluster(replica, "FAILOVER", "TAKEOVER")
 
     def move_slot(self, namespace, source, target, after_each_key):
         """The steps of `redis-cli --cluster reshard`, a key at a time."""

@@ -72,6 +72,16 @@ def test_a_second_producer_is_refused_and_a_killed_one_leaves_nothing(project):
     create(project.start("producer.py", port=first.port, PORT_PRODUCER=first.port).answers().http)
 
 
+def test_of_producers_that_start_together_one_gets_the_port(project):
+    port = free_port()
+    producers = [project.start("producer.py", port=port, PORT_PRODUCER=port) for _ in range(3)]
+
+    (winner,) = eventually(lambda: [each for each in producers if "listening" in each.output], 30)
+
+    create(winner.http)
+    assert all("PORT_PRODUCER" in only_line(each) for each in producers if each is not winner)
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_the_producer_cleanly_and_answers_its_waiters(project, server, number):
     producer = project.producer()

@@ -44,6 +44,7 @@ class Failure(Struct):
     uses_retry: bool = True
     is_cancel: bool = False
     runs_on: bool = False
+    is_for_crash: bool = False
     delay: float | None = None
     exception: BaseException | None = None
 
@@ -66,6 +67,7 @@ class Attempt(Struct, eq=False):
     canceled: bool = False
     has_returned: bool = False
     excused: float = 0
+    waits_for_redis: bool = False
     is_revoked: bool = False
     progress: str | None = None
     is_progress_posted: bool = False

@@ -22,6 +22,11 @@ def handle_signals(stop: Callable[[bool], None], reload: Callable[[], None] | No
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [RELOAD])
 
 
+def restore_stop_signals() -> None:
+    for stop_signal in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop_signal, signal.SIG_DFL)
+
+
 def hold_reloads() -> None:
     """Keep SIGUSR1 waiting, even across an exec, rather than let it kill a starting process."""
     if RELOAD:

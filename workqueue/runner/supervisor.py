@@ -17,7 +17,7 @@ from flask import request
 from workqueue.client.app import WorkQueue
 from workqueue.errors import WorkQueueError
 from workqueue.model.counters import Counters, Reading, sum_readings
-from workqueue.model.health import Stall
+from workqueue.model.health import STALL_SECONDS, Stall
 from workqueue.model.text import one_line
 from workqueue.runner import worker as running
 from workqueue.runner.launch import Launch
@@ -25,7 +25,7 @@ from workqueue.runner.reloader import watch_for_changes
 from workqueue.runner.scripts import Script
 from workqueue.runner.signals import RELOAD, handle_signals, hold_reloads
 from workqueue.runner.starter import flask_app
-from workqueue.worker.loop import STALL_SECONDS, Worker
+from workqueue.worker.loop import Worker
 from workqueue.worker.parent_death import die_with_parent
 
 logger = logging.getLogger("workqueue")

@@ -12,19 +12,23 @@ from importlib.util import cache_from_source
 from typing import NoReturn
 
 from flask import Flask
-from werkzeug.serving import make_server
+from werkzeug.serving import WSGIRequestHandler, make_server
 
 from workqueue.client.app import WorkQueue
 from workqueue.runner.launch import Launch, refuse_unusable_redis
 from workqueue.runner.ports import listen, refuse_open_door, url_of
 from workqueue.runner.scripts import Script
-from workqueue.runner.signals import handle_signals, hold_reloads
+from workqueue.runner.signals import handle_signals, hold_reloads, restore_stop_signals
 from workqueue.runner.starter import flask_app
 from workqueue.worker.loop import Worker
 
 logger = logging.getLogger("workqueue")
 
 _SLOTS = {"thread": "threads", "async": "coroutines", "process": "child processes"}
+
+
+class _Handler(WSGIRequestHandler):
+    timeout = 10  # or each client that stalls would keep a thread and a file handle for ever
 
 
 def work(launch: Launch) -> None:
@@ -38,6 +42,8 @@ def work(launch: Launch) -> None:
         return worker
 
     worker = launch.run("worker", serve)
+    if worker.wants_restart:
+        restore_stop_signals()  # or one that came from now on would be lost in the exec
     if worker.wants_restart:
         hold_reloads()
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
@@ -64,7 +70,14 @@ def open_metrics_port(launch: Launch, app: WorkQueue, flask: Flask) -> None:
         refuse_open_door(flask)
         logging.getLogger("werkzeug").setLevel(logging.WARNING)
         with listen(settings, port, "PORT_WORKER") as listener:
-            server = make_server(settings.host, port, flask, threaded=True, fd=listener.fileno())
+            server = make_server(
+                settings.host,
+                port,
+                flask,
+                threaded=True,
+                request_handler=_Handler,
+                fd=listener.fileno(),
+            )
         threading.Thread(target=server.serve_forever, name="metrics", daemon=True).start()
         logger.info("Worker metrics on %s/metrics", url_of(settings, port))
 

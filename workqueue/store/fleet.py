@@ -102,12 +102,13 @@ class Session:
         fields, entries = self._client.run(_SCRIPT, request, resend=False, first=self._blpop)
         return _decode_fetch_reply(fields), entries
 
-    def heartbeat(self, *, stopping: bool, profile: str | None = None) -> HeartbeatReply:
+    def heartbeat(self, *, stopping: bool, join: bool = False) -> HeartbeatReply:
+        """The profile can be large, so it is sent only to `join`, once Redis has asked for it."""
         answer = self._client.ask(
             "heartbeat",
             resend=False,
             worker=self.worker,
-            profile=profile,
+            profile=msgspec.json.encode(self.profile).decode() if join else None,
             interval=round(self.heartbeat_interval * 1000),
             schedules=self.profile.schedules,
             retention=self._retention(),
@@ -115,11 +116,8 @@ class Session:
             stopping=stopping,
         )
         reply = msgspec.convert(answer, HeartbeatReply)
-        if reply.needs_profile:  # which can be large, and so is sent only to join
-            return self.heartbeat(
-                stopping=stopping, profile=msgspec.json.encode(self.profile).decode()
-            )
-        self._witnessed = {"at": reply.now, "silences": reply.silences}
+        if not (reply.needs_profile or reply.needs_migration):
+            self._witnessed = {"at": reply.now, "silences": reply.silences}
         return reply
 
     def forget_silences(self) -> None:

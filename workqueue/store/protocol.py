@@ -113,6 +113,7 @@ class Report(Message):
     has_started: bool = False
     needs_handler: bool = False
     runs_on: bool = False
+    is_for_crash: bool = False
 
 
 class QueueShare(Message, rename={"virtual_time": "pass"}):
@@ -204,7 +205,6 @@ class HeartbeatReply(Message):
     now: int
     needs_migration: bool = False
     needs_profile: bool = False
-    has_joined: bool = False
     has_more: bool = False
     has_cleared_lists: bool = False
     trimmed_failures: int = 0

@@ -29,6 +29,7 @@ NEVER = float("inf")
 _MAX_READY_SECONDS = 0.05
 # Stalls put a time-out off by no more than this, in case the attempt itself is their cause.
 _MAX_EXCUSED = 300
+_RECHECK = 0.05
 
 
 class Dispatcher:
@@ -176,9 +177,11 @@ class Dispatcher:
             return deadline
         if self.stalls.sampled_at < now:
             self.stalls.sample()
+        # Read first, since the wait is excused just before this is cleared.
+        waits_for_redis = attempt.waits_for_redis
         deadline += min(attempt.excused, _MAX_EXCUSED)
         # While a stall lasts, the deadline keeps just ahead of the clock.
-        return max(deadline, now + _MAX_READY_SECONDS) if deadline > now else deadline
+        return max(deadline, now + _RECHECK) if waits_for_redis or deadline > now else deadline
 
     def cancel(self, attempt: Attempt, reason: str) -> None:
         """One that has not started yet never will."""

@@ -124,7 +124,7 @@ def _backoff(attempt: Attempt) -> float:
 def failure_report(attempt: Attempt, failure: Failure) -> Report:
     entry, retries_left = attempt.entry, attempt.retries - failure.uses_retry
     report = Report(entry.id, attempt.claim.token, "fail", failure.message, failure.traceback)
-    report.runs_on = failure.runs_on
+    report.runs_on, report.is_for_crash = failure.runs_on, failure.is_for_crash
     if failure.may_retry and retries_left >= 0:
         delay = _backoff(attempt) if failure.delay is None else failure.delay
         report.verdict, report.retries_left = "retry", retries_left

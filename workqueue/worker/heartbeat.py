@@ -29,7 +29,7 @@ class Heartbeat:
         self._leases = leases
         self._breaks: int | None = None
         self._must_declare = True
-        self._must_wake = True
+        self._must_wake = False
         self._has_said_it_waits = False
         self._canceled = 0
         self._trimmed: int | None = None
@@ -45,12 +45,15 @@ class Heartbeat:
             self._breaks = store.breaks
             self._session.forget_silences()
         reply = self._session.heartbeat(stopping=stopping)
+        if reply.needs_profile:
+            self._must_wake = True  # now, in case the reply is lost
+            reply = self._session.heartbeat(stopping=stopping, join=True)
         self.awaits_migration = reply.needs_migration
         if reply.needs_migration:
             self._migrate()
             return
         self.due = monotonic() + (0 if reply.has_more else self._session.heartbeat_interval)
-        self._must_wake |= reply.has_joined or reply.recovered is not None
+        self._must_wake |= reply.recovered is not None
         if reply.recovered:
             worker, tasks = reply.recovered.worker, reply.recovered.tasks
             logger.warning("Worker %s is dead; %d of its tasks are queued again", worker, tasks)
@@ -65,8 +68,7 @@ class Heartbeat:
             self._maintain_schedules(reply)
 
     def note_outage(self) -> None:
-        """A reply that was lost may have told of a change in the fleet."""
-        self.due, self._must_wake = 0, True
+        self.due = 0
         self._session.forget_silences()
 
     def _migrate(self) -> None:

@@ -5,7 +5,7 @@ The thread that runs it owns the worker's state. Every other thread posts events
 
 import logging
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
 from time import monotonic
@@ -17,34 +17,29 @@ from workqueue.model.counters import TypeCounts
 from workqueue.model.health import Stall
 from workqueue.store.protocol import Report
 from workqueue.worker.acks import Acks
-from workqueue.worker.alarm import set_alarm
 from workqueue.worker.blocked_loop import BlockedLoop
 from workqueue.worker.dispatcher import NEVER, Dispatcher
 from workqueue.worker.fetch_requests import new_worker_id, profile_of
 from workqueue.worker.fetcher import Fetcher
 from workqueue.worker.heartbeat import Heartbeat, wake_held_back
 from workqueue.worker.leases import Leases
+from workqueue.worker.lifetime import Lifetime
 from workqueue.worker.outage import OutageLog
 from workqueue.worker.pools.base import Event
 from workqueue.worker.pools.child import AppLoader
 from workqueue.worker.runtime import Runtime
-from workqueue.worker.watchdog import Watchdog
 
 logger = logging.getLogger("workqueue")
 
 MAX_STUCK = 100
-# Longer than calls to a Redis that is away can take, since that is no reason for a restart.
-STALL_SECONDS = 20
 _GRACE_WHEN_BLOCKED = 2.0
-_STOP_HOOK_SECONDS = 5.0
-_LEAST_ALARM = 0.1
 _RECONNECT_PAUSE = 0.25
 _PROGRESS_PAUSE = 0.05
 
 
 class Worker:
     """`load_app` lets child processes load the application again. A worker that has it also has
-    its process to itself, and so may restart, set alarms and keep a watchdog.
+    its process to itself, and so may restart it.
 
     A `burst` worker stops when the backlog is gone, unless `on_drained` returns True.
     """
@@ -63,13 +58,13 @@ class Worker:
             {name: TypeCounts() for name in app.registry.handlers} | app.counters.read()
         )
         self.stopping = False
-        self.wants_restart = False
+        self._was_told_to_stop = False
         self._app = app
         self._burst = burst
         self._on_drained = on_drained
         self._events: SimpleQueue[Event] = SimpleQueue()
         self._runtime = Runtime(app)
-        self._owns_process = load_app is not None
+        self._lifetime = Lifetime(app.settings, self._runtime, owns_process=load_app is not None)
         self._acks = Acks(app, self._runtime, self.call_soon)
         self.dispatcher = Dispatcher(
             app,
@@ -79,12 +74,12 @@ class Worker:
             load_app,
             on_block=lambda: self.call_soon(self._blocked_loop.tend),
         )
-        restart = partial(self._begin_stopping, _GRACE_WHEN_BLOCKED, restart=True)
+        restart = partial(self._begin_stopping, _GRACE_WHEN_BLOCKED)
         self._blocked_loop: BlockedLoop = BlockedLoop(
             self.dispatcher,
             self._runtime.event_loop,
             app.settings.lease,
-            restart if self._owns_process else None,
+            restart if load_app else None,
         )
         self.profile = profile_of(app, self.dispatcher)
         self._session = app.store.session(app.settings, self.id, self.profile)
@@ -99,28 +94,21 @@ class Worker:
         self._progress_due = 0.0
         self._reconnect_at = 0.0
         self._give_up_at = NEVER
-        self._watchdog: Watchdog | None = None
-        self._is_starting = True
-        self._has_alarm = False
-        self._turned_at = monotonic()
+
+    @property
+    def wants_restart(self) -> bool:
+        """A stop overrides a restart, even one that comes after the loop has ended."""
+        return self.stopping and not self._was_told_to_stop
 
     def run(self) -> None:
-        with ExitStack() as stack:
-            if self._owns_process:
-                interval = self._session.heartbeat_interval
-                self._watchdog = Watchdog(self._app.settings, self.id, interval)
-                stack.callback(self._watchdog.close)
-            self._runtime.start()
-            self._is_starting = False
-            self._set_alarm(0)
-            stack.callback(self._stop_runtime)
+        with self._lifetime.lived(self.id, self._session.heartbeat_interval):
             self._work()
 
     def stop(self, *, at_once: bool = False, restart: bool = False) -> None:
         grace = 0 if at_once else self._app.settings.grace
-        if self._is_starting:
-            self._set_alarm(max(grace, _LEAST_ALARM))
-        self.call_soon(partial(self._begin_stopping, grace, restart=restart))
+        self._was_told_to_stop |= not restart
+        self._lifetime.note_stop(grace)
+        self.call_soon(partial(self._begin_stopping, grace))
 
     def count_stuck(self) -> int:
         """How many handlers and hooks run on, though nothing waits for them any more."""
@@ -128,9 +116,7 @@ class Worker:
 
     def find_stall(self) -> Stall | None:
         """For the health checks, from any thread."""
-        if (seconds := monotonic() - self._turned_at) < STALL_SECONDS:
-            return self._blocked_loop.find_stall()
-        return Stall(f"the worker has made no progress for {seconds:.0f} s", self._is_starting)
+        return self._lifetime.find_stall() or self._blocked_loop.find_stall()
 
     def call_soon(self, call: Callable[[], None]) -> None:
         """Safe in a signal handler, or from another thread."""
@@ -184,17 +170,6 @@ class Worker:
             self.dispatcher.close()
             self._acks.close()
 
-    def _set_alarm(self, seconds: float) -> None:
-        if self._owns_process and (seconds or self._has_alarm):
-            self._has_alarm = seconds > 0
-            set_alarm(seconds)
-
-    def _stop_runtime(self) -> None:
-        self._runtime.stop(
-            partial(self._set_alarm, max(self._app.settings.grace, _STOP_HOOK_SECONDS))
-        )
-        self._set_alarm(0)
-
     def _take_events(self, timeout: float) -> None:
         events: list[Event] = []
         if timeout > 0:
@@ -215,9 +190,7 @@ class Worker:
         """Returns how long the next turn may wait for an event."""
         try:
             self._take_events(timeout)
-            now = self._turned_at = monotonic()
-            if self._watchdog:
-                self._watchdog.pulse(now)
+            self._lifetime.note_turn(now := monotonic())
             if now >= self.dispatcher.next_deadline:
                 self.dispatcher.enforce_deadlines(now)
             is_connected = now >= self._reconnect_at
@@ -243,7 +216,7 @@ class Worker:
         stuck = sum(bool(attempt.failure) for attempt in self.dispatcher.stuck())
         if (stuck := stuck + self._acks.hooks.count_stuck()) >= MAX_STUCK and not self.stopping:
             logger.error("%d handlers or hooks ignore their time-out; restarting", stuck)
-            self._begin_stopping(self._app.settings.grace, restart=True)
+            self._begin_stopping(self._app.settings.grace)
 
     def _pass_on_progress(self) -> None:
         self._progress_due = monotonic() + _PROGRESS_PAUSE
@@ -265,9 +238,8 @@ class Worker:
             self._acks.hooks.due,
         )
 
-    def _begin_stopping(self, grace: float, *, restart: bool) -> None:
+    def _begin_stopping(self, grace: float) -> None:
         self._give_up_at = min(self._give_up_at, monotonic() + grace)
-        self.wants_restart = restart and (self.wants_restart or not self.stopping)
         if not self.stopping:
             self.stopping = True
             self.beat_soon()

@@ -11,6 +11,7 @@ from contextlib import (
     asynccontextmanager,
     contextmanager,
 )
+from time import monotonic
 from types import CoroutineType
 from typing import Any
 
@@ -127,13 +128,16 @@ class Runtime:
         return None
 
     def _fetch_parents(self, attempt: Attempt) -> None:
-        entry = attempt.entry
+        entry, began, attempt.waits_for_redis = attempt.entry, monotonic(), True
         try:
             entry.parent_results = self._app.store.tasks.parent_results(entry.id, entry.parents)
         except RedisUnavailable as error:
             raise Retry(
                 f"cannot read its parents' results: {error}", delay=1, count=False
             ) from None
+        finally:
+            attempt.excused += monotonic() - began
+            attempt.waits_for_redis = False
 
     def _call_hook(self, hook: Hook, *args: Any) -> None:
         try:

@@ -29,4 +29,5 @@ def charge_for_crash(attempt: Attempt) -> Failure | None:
     is_in_doubt = entry.charge == "shared" and entry.crashes < _CRASHES_BEYOND_DOUBT
     if not entry.charge or (is_in_doubt and not attempt.retries):
         return None
-    return Failure(f"its worker died while running it, {entry.crashes} times", "WorkerCrashed")
+    message = f"its worker died while running it, {entry.crashes} times"
+    return Failure(message, "WorkerCrashed", is_for_crash=True)

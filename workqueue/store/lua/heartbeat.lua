@@ -16,7 +16,7 @@ local input, keys, me = ctx.input, ctx.keys, ctx.input.worker
 local function is_dead(worker, silence)
   local profile = ctx:call('HGET', keys.profiles, worker)
   return not profile or silence >= fleet.patience_with(ctx, worker, profile) or
-    (silence >= fleet.DEAD_AFTER and fleet.is_subscribed(ctx, me) and not fleet.is_subscribed(ctx, worker))
+    (silence >= fleet.DEAD_AFTER and fleet.is_subscribed(ctx, me) and not fleet.is_connected(ctx, worker))
 end
 
 -- After Redis was away or frozen everyone looks dead, so silence counts only as far as this worker
@@ -47,15 +47,14 @@ end
 
 if ctx.is_old_format or ctx:call('HEXISTS', keys.meta, 'migration') == 1 then return {needs_migration = true} end
 ctx:write_even_if_full()
-local reply = {has_joined = ctx:call('HEXISTS', keys.profiles, me) == 0, undeclared = {}}
-if reply.has_joined then
+if ctx:call('HEXISTS', keys.profiles, me) == 0 then
   if not input.profile then return {needs_profile = true} end
   fleet.register(ctx, me, input.profile)
 end
 ctx:write('ZADD', keys.workers, ctx.now_text, me)
 if input.stopping then ctx:write('SADD', keys.stopping, me) end
 
-local dead, silences = find_dead()
+local reply, dead, silences = {undeclared = {}}, find_dead()
 if dead then
   local has_crashed = ctx:call('SISMEMBER', keys.stopping, dead) == 0
   reply.recovered = {worker = dead, tasks = (fleet.retire(ctx, dead, has_crashed, true))}

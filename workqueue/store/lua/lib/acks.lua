@@ -31,7 +31,10 @@ local function is_claimed(status, worker, token)
 end
 
 local function apply_failure(ctx, task, report)
-  attempts.add(ctx, task, report.error, report.traceback)
+  -- The crash is among its attempts already.
+  if not (report.is_for_crash and report.verdict == 'retry') then
+    attempts.add(ctx, task, report.error, report.traceback)
+  end
   tasks.set(ctx, task, 'charge', nil)
   if report.runs_on then limits.linger(ctx, task) end
   if cancel_if_asked(ctx, task) then return end
@@ -43,7 +46,7 @@ local function apply_failure(ctx, task, report)
 end
 
 -- A report has id, token and a verdict: retry, fail, release or progress. A release may say
--- that the task `needs_handler`, and a failure that its handler `runs_on`.
+-- that the task `needs_handler`, and a failure that its handler `runs_on` or that it `is_for_crash`.
 function acks.apply_reports(ctx, worker, reports)
   local ids, released = {}, {}
   for i = 1, #reports do ids[i] = reports[i].id end

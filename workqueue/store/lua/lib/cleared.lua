@@ -17,7 +17,7 @@ function cleared.note(ctx, queue)
   ctx:call('HSET', ctx.keys.meta, 'cleared_at', ctx.cleared_at)
   ctx:call('HDEL', ctx.keys.meta, 'listed:' .. queue)
   ctx:call('HSET', ctx.keys.cleared, queue, ctx.cleared_at)
-  ctx:delete(ctx.keys.stale .. queue)
+  ctx:delete(ctx.keys.stale .. queue, ctx.keys.wakeup .. queue)
 end
 
 -- Call it before a push. `bare` is how many of the list's entries are known not to be ours.

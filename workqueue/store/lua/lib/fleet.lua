@@ -21,9 +21,18 @@ function fleet.is_subscribed(ctx, worker)
   return type(answer) == 'table' and (tonumber(answer[2]) or 0) > 0
 end
 
--- How long a connected worker may be silent. Its watchdog process subscribes to say that it is busy.
+-- A worker's watchdog process subscribes to say that it is alive, but too busy to speak.
+local function is_busy(ctx, worker)
+  return fleet.is_subscribed(ctx, worker .. ':busy')
+end
+
+function fleet.is_connected(ctx, worker)
+  return fleet.is_subscribed(ctx, worker) or is_busy(ctx, worker)
+end
+
+-- How long a connected worker may be silent.
 function fleet.patience_with(ctx, worker, profile_json)
-  return cjson.decode(profile_json).lease * (fleet.is_subscribed(ctx, worker .. ':busy') and LEASES_WHEN_BUSY or 1)
+  return cjson.decode(profile_json).lease * (is_busy(ctx, worker) and LEASES_WHEN_BUSY or 1)
 end
 
 -- For display. A dead worker stays registered until a live one has recovered its tasks.
@@ -33,7 +42,7 @@ function fleet.live_workers(ctx)
     local id, silence = members[i], ctx.now - members[i + 1]
     local profile = ctx:call('HGET', ctx.keys.profiles, id)
     if profile and (silence < fleet.DEAD_AFTER or
-        (fleet.is_subscribed(ctx, id) and silence < fleet.patience_with(ctx, id, profile))) then
+        (fleet.is_connected(ctx, id) and silence < fleet.patience_with(ctx, id, profile))) then
       live[#live + 1] = {id = id, profile = profile, seen_at = ctx.now - silence}
     end
   end

@@ -1,0 +1,92 @@
+"""From stored format 1, whose saved data set has a worker that held a task."""
+
+import pytest
+
+from chaos.leaks import PERMANENT_KEYS
+from tests.engine.jobs import TARGET, move_clock, release
+from tests.engine.test_stored_formats import FORMATS, restore
+from tests.support.waiting import eventually
+from workqueue import WorkQueue
+
+META = "{task_queue}:meta"
+
+
+@pytest.fixture(autouse=True)
+def _old_data(server):
+    restore(server, FORMATS / "1.json")
+
+
+def is_migrated(server):
+    return server.client.hmget(META, "format", "migration") == [b"2", None]
+
+
+def test_nothing_is_migrated_while_an_old_worker_is_live(project, wq, server):
+    (old,) = server.client.zrange("{task_queue}:workers", 0, -1)
+    subscription = server.client.pubsub()
+    subscription.subscribe(b"{task_queue}:inbox:" + old)
+    project.producer()
+    worker = project.worker(TARGET, wait=False).says("Workers of an older release are running")
+    tasks = [
+        wq.enqueue("job"),
+        wq.enqueue("job", delay=0.1),
+        wq.enqueue("job", depends_on=["failed"]),
+    ]
+    tasks.pop().cancel()
+
+    assert worker.http.get("/ready").is_success
+    assert server.client.hget(META, "format") == b"1"
+    assert not server.client.exists("{task_queue}:settling")
+
+    subscription.close()
+    release(project)
+    assert all(task.result(30) for task in tasks)
+    assert is_migrated(server)
+    assert [
+        attempt.error for attempt in project.wait_for_state("active", "completed").attempts
+    ] == [None]
+
+
+def test_a_starting_producer_migrates(project, server):
+    move_clock(server, 10)
+    project.producer()
+
+    eventually(lambda: is_migrated(server))
+
+
+def test_any_process_can_take_the_next_step_and_all_is_counted_once(
+    wq, server, project, monkeypatch
+):
+    monkeypatch.setattr("workqueue.store.migration._DEAD_FOR_SECONDS", 0)
+    move_clock(server, 10)
+    wq.admin.delete("completed")  # its result stays, for the task that is blocked
+    assert [wq.store.migration.step() for _ in range(2)] == ["dead_workers", "more"]
+    while WorkQueue(server.url).store.migration.step() != "done":
+        wq.enqueue("job", queue="low")
+
+    history = wq.admin.history_stats()
+    assert history.needed_bytes == len(server.client.hvals("{task_queue}:pinned")[0])
+    assert history.unread_bytes > 0
+    assert (
+        server.client.zrange("{task_queue}:group_bytes", 0, -1, withscores=True)[0][1]
+        == history.failed_bytes
+    )
+
+    wq.admin.resume("low")
+    wq.admin.limits.delete("limited")
+    wq.admin.schedules.delete("nightly")
+    release(project)
+    assert project.run("worker", TARGET, "--burst", "--queues", "low").returncode == 0
+    for _ in range(2):
+        wq.admin.apply_to_matching("delete")
+    left = {key.decode() for key in server.client.keys("*")} - PERMANENT_KEYS
+    assert [key for key in left if ":starts:" not in key] == []
+    assert not [name for name in server.client.hkeys(META) if name.startswith(b"bytes")]
+
+
+def test_tasks_that_lost_their_entries_long_ago_are_found(project, server):
+    server.client.delete("{task_queue}:queue:low")
+    move_clock(server, 10)
+
+    project.worker(TARGET)
+
+    assert "removed it from the list" in project.wait_for_state("pending", "canceled").error

@@ -1,0 +1,80 @@
+"""No client and no check can keep the producer from answering the others."""
+
+import socket
+from contextlib import ExitStack
+
+import pytest
+
+from tests.web.calls import create
+
+HEAD = b"POST /enqueue HTTP/1.1\r\nHost: localhost\r\n"
+
+
+@pytest.fixture
+def send():
+    with ExitStack() as stack:
+
+        def on_a_new_connection(producer, request):
+            address = ("127.0.0.1", producer.port)
+            connection = stack.enter_context(socket.create_connection(address, timeout=30))
+            connection.sendall(request)
+            return connection
+
+        yield on_a_new_connection
+
+
+def test_clients_that_send_half_a_body_are_dropped_while_others_are_answered(project, send):
+    producer = project.producer()
+    halves = (b'Content-Length: 99\r\n\r\n{"ty', b'Transfer-Encoding: chunked\r\n\r\n9\r\n{"ty')
+    stalled = [send(producer, HEAD + half) for half in halves * 100]
+
+    create(producer.http)
+    stalled[0].setblocking(False)
+    with pytest.raises(BlockingIOError):
+        stalled[0].recv(1)
+
+    for connection in stalled[1:]:
+        assert b"".join(iter(lambda c=connection: c.recv(999), b"")).startswith(b"HTTP/1.1 408")
+    assert project.count("pending") == 1
+    assert "Traceback" not in producer.output
+
+
+def test_a_check_that_hangs_does_not_stop_other_requests(project, send):
+    project.write(
+        "checked.py",
+        """
+        import time
+        from workqueue import WorkQueue
+
+        wq = WorkQueue()
+
+        @wq.check
+        def check_task(task_type, payload):
+            if task_type == "hang":
+                print("hanging")
+                time.sleep(3000)
+        """,
+    )
+    producer = project.producer("checked:wq")
+    for _ in range(45):
+        send(producer, HEAD + b'Content-Length: 15\r\n\r\n{"type":"hang"}')
+    producer.says("hanging", times=40)
+
+    assert create(producer.http)["state"] == "pending"
+
+
+def test_the_apps_own_routes_can_take_uploads_and_stream(project):
+    script = project.folder / "producer.py"
+    route = """
+@app.post("/echo/<name>")
+def echo(name):
+    from flask import request
+    size = len(request.get_data())
+    return (f"{name} {size} {number}\\n" for number in range(3))
+
+mount(app, wq)"""
+    script.write_text(script.read_text().replace("\nmount(app, wq)", route))
+
+    reply = project.producer().http.post("/echo/Grüße", content=b"x" * 20_000_000)
+
+    assert reply.text.splitlines() == [f"Grüße 20000000 {number}" for number in range(3)]
