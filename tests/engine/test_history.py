@@ -172,6 +172,8 @@ def test_results_kept_for_an_ended_dependent_count_in_the_budget(project, wq, se
 
     eventually(lambda: pinned() <= wq.admin.history_stats().failed_bytes <= 100 * KIB)
     assert rare.get().state == "failed"
+    if ending == "failed":
+        assert total.get().state == "failed"
 
 
 def test_failures_are_grouped_by_type_and_cause_not_by_particulars(project, wq):

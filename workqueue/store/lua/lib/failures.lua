@@ -4,6 +4,7 @@
 -- canceled dependent also keeps its parents' results, for a retry; `holds` is their bytes at most.
 local references = require('lib.references')
 local tasks = require('lib.tasks')
+local util = require('lib.util')
 
 local failures = {}
 
@@ -41,7 +42,9 @@ function failures.hold_more(ctx, task, bytes)
   if bytes == 0 then return end
   tasks.set(ctx, task, 'holds', task.extra.holds + bytes)
   ctx:add(ctx.keys.meta, 'bytes:holders', bytes)
-  ctx:write('ZADD', ctx.keys.holders, task.extra.holds, task.id)
+  -- The highest score goes first: the largest to a power of 4, and of those the oldest.
+  local magnitude = math.floor(math.log(task.extra.holds) / math.log(4))
+  ctx:write('ZADD', ctx.keys.holders, util.digits(magnitude * 1e13 - task.lease.ended), task.id)
 end
 
 function failures.forget_holdings(ctx, task)

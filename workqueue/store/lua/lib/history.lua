@@ -25,6 +25,7 @@ function history.purge(ctx, task, fate)
     local result = ctx:call('HGET', keys.results, task.id) or 'null'
     ctx:write('HSET', keys.pinned, references.to(task), result)
     ctx:add(keys.meta, 'bytes:pinned', #result)
+    ctx.bytes_handled = ctx.bytes_handled + #result
   end
   references.unpin_parents(ctx, task)
   endings.free_unique_key(ctx, task)

@@ -41,7 +41,7 @@ local NAMES = {
   edges = 'edges',                -- sorted set of "reference child position" that still wait
   pins = 'pins',                  -- hash: reference -> dependents that may need its result
   pinned = 'pinned',              -- hash: reference -> result of a task no longer kept
-  holders = 'holders',            -- sorted set of failed and canceled dependents, by the bytes they pin
+  holders = 'holders',            -- sorted set of failed and canceled dependents, by what they pin
   dependency_work = 'settling',   -- list (see dependencies.lua)
 
   -- Prefixes. Each is followed by what its comment puts before the colon.

@@ -53,12 +53,16 @@ local function forget(ctx, batches)
   local count = 0
   for _, batch in ipairs(batches) do
     if batch.has_extra then
-      for _, task in ipairs(tasks.load_many(ctx, batch.ids)) do history.purge(ctx, task, FATE) end
+      for _, task in ipairs(tasks.load_many(ctx, batch.ids)) do
+        if ctx:step_is_full() then return count end
+        history.purge(ctx, task, FATE)
+        count = count + 1
+      end
     else
       states.unindex(ctx, batch, batch.ids)
       history.erase(ctx, batch.ids)
+      count = count + #batch.ids
     end
-    count = count + #batch.ids
   end
   return count
 end
@@ -146,6 +150,7 @@ end
 -- Returns true if a step was not enough for either.
 function trimming.resolve_and_trim(ctx, retention)
   if dependencies.commit_and_resolve(ctx) then return true end
+  ctx.bytes_handled = 0
   local has_more = trim_by_age(ctx, retention)
   states.commit(ctx)
   local bytes = history.bytes(ctx)
@@ -154,7 +159,7 @@ function trimming.resolve_and_trim(ctx, retention)
   states.commit(ctx)
   has_more = trim_failed(ctx, retention.failed) or has_more
   states.commit(ctx)
-  return has_more or ctx:exists(ctx.keys.dependency_work)
+  return has_more or ctx:step_is_full() or ctx:exists(ctx.keys.dependency_work)
 end
 
 return trimming
