@@ -126,7 +126,7 @@ class _Audit:
 
     def _never_fit(self, task_id: str) -> bool:
         is_misfit = self._ran_out_of_retries(self._evidence.outcomes[task_id], "is not expected")
-        return is_misfit and task_id not in self._evidence.runs
+        return is_misfit and not self._evidence.runs.get(task_id)
 
     @staticmethod
     def _ran_out_of_retries(outcome: Outcome, cause: str) -> bool:
