@@ -96,6 +96,7 @@ class _Request(io.RawIOBase):
         self._allowance: float = _STALL_SECONDS
         self._reader: Any = None
         self._unread = bytearray()
+        self._missing = int(scope.headers.get("content-length") or sys.maxsize)
         self._is_whole = False
 
     def readable(self) -> bool:
@@ -133,6 +134,8 @@ class _Request(io.RawIOBase):
         finally:
             self._turns.take(self)
         self._unread += chunk
+        self._missing -= len(chunk)
+        self._is_whole |= self._missing <= 0  # which spares a wait for the end
         earned = len(chunk) / _SLOWEST_BYTES_PER_SECOND
         self._allowance = min(self._allowance + earned, _STALL_SECONDS)
 

@@ -27,8 +27,6 @@ end
 
 for _, run in ipairs(runs) do
   local queue, task_type, retries, entries = run.queue, run.type, run.retries or '-', {}
-  cleared.check(ctx, queue)
-  cleared.count(ctx, queue, run.count)
   for i = 1, run.count do
     local id, body, ready_at = args[at], args[at + 1], format.next_ready_at(ctx)
     entries[i] = format.entry(id, ready_at, retries, '', body)
@@ -36,7 +34,7 @@ for _, run in ipairs(runs) do
     records[at - 1], records[at] = id, format.record(ready_at, task_type, retries, #body, ctx.now_text, '')
     at = at + 2
   end
-  ctx:call('RPUSH', keys.list(queue), unpack(entries))
+  cleared.check_after_push(ctx, queue, run.count, ctx:call('RPUSH', keys.list(queue), unpack(entries)))
   wakeups.notify(ctx, queue)
 end
 ctx:call('HSET', keys.bodies, unpack(args, 2))

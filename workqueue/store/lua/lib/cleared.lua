@@ -12,8 +12,8 @@ function cleared.count(ctx, queue, change)
   if not ctx.is_old_format then ctx:add(ctx.keys.meta, 'listed:' .. queue, change) end
 end
 
-function cleared.note(ctx, queue)
-  ctx.cleared_at = util.digits(ctx.last_ready_at)
+local function note(ctx, queue, moment)
+  ctx.cleared_at = util.digits(moment)
   ctx:call('HSET', ctx.keys.meta, 'cleared_at', ctx.cleared_at)
   ctx:call('HDEL', ctx.keys.meta, 'listed:' .. queue)
   ctx:call('HSET', ctx.keys.cleared, queue, ctx.cleared_at)
@@ -26,7 +26,18 @@ function cleared.check(ctx, queue, bare)
   if ctx.checked_lists[queue] then return end
   ctx.checked_lists[queue] = true
   local has_none = ctx:call('LLEN', ctx.keys.list(queue)) == (bare or 0)
-  if has_none and ctx:call('HEXISTS', ctx.keys.meta, 'listed:' .. queue) == 1 then cleared.note(ctx, queue) end
+  if has_none and ctx:call('HEXISTS', ctx.keys.meta, 'listed:' .. queue) == 1 then
+    note(ctx, queue, ctx.last_ready_at)
+  end
+end
+
+-- check() and count() in one command, for after a push of the `count` latest tasks made that `length`.
+function cleared.check_after_push(ctx, queue, count, length)
+  if ctx.is_old_format then return end
+  if ctx:call('HINCRBY', ctx.keys.meta, 'listed:' .. queue, count) > count and length == count then
+    note(ctx, queue, ctx.last_ready_at - count)
+    cleared.count(ctx, queue, count)
+  end
 end
 
 -- 0 if it was not, or if its tasks have all been dealt with.
