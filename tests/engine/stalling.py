@@ -59,3 +59,17 @@ if hang := os.environ.get("HANGING_HOOK"):
     @wq.on_failure
     def write_down(task, error):
         note("told.txt", task)
+
+
+@wq.task(retries=0)
+def wrapped_nap(seconds: float):
+    """As an `async def` behind a plain decorator is."""
+    return nap(seconds)
+
+
+if os.environ.get("ASYNC_HOOK"):
+
+    @wq.on_failure
+    async def write_down_slowly(task, error):
+        await asyncio.sleep(0.1)
+        note("told.txt", task)

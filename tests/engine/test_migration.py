@@ -90,3 +90,20 @@ def test_tasks_that_lost_their_entries_long_ago_are_found(project, server):
     project.worker(TARGET)
 
     assert "removed it from the list" in project.wait_for_state("pending", "canceled").error
+
+
+def test_the_types_of_old_and_waiting_workers_go_to_no_fallback(project, wq, server):
+    (old,) = server.client.zrange("{task_queue}:workers", 0, -1)
+    subscription = server.client.pubsub()
+    subscription.subscribe(b"{task_queue}:inbox:" + old)
+    project.write(
+        "video.py", "import workqueue\nwq = workqueue.WorkQueue()\nwq.task(name='video')(lambda: 1)"
+    )
+    project.worker("video:wq", wait=False).says("older release").stop()
+    tasks = [wq.enqueue("video"), wq.enqueue("nothing")]
+    server.client.delete("{task_queue}:workers", "{task_queue}:profiles")  # the old worker has left
+
+    project.worker()
+
+    wq.enqueue("generate_pdf").result(10)
+    assert [task.get().state for task in tasks] == ["pending", "pending"]

@@ -146,9 +146,10 @@ def test_the_handler_that_keeps_the_gil_still_times_out(project, wq):
         wq.enqueue("compute_for_ever").result(30)
 
 
-def test_a_coroutine_that_blocks_past_its_time_out_is_named_and_got_rid_of(project, wq):
-    worker = project.worker(TARGET)
-    neighbour = wq.enqueue("nap", {"seconds": 1}, timeout=2)
+@pytest.mark.parametrize("kind", ["nap", "wrapped_nap"])
+def test_a_coroutine_that_blocks_past_its_time_out_is_named_and_got_rid_of(project, wq, kind):
+    worker = project.worker(TARGET, ASYNC_HOOK=1)
+    neighbour = wq.enqueue(kind, {"seconds": 1}, timeout=2)
     running(project, neighbour)
     blocker = wq.enqueue("block_loop", timeout=2)
     assert project.wait_for_state(blocker, "failed").error == "timed out after 2 s"
@@ -157,6 +158,7 @@ def test_a_coroutine_that_blocks_past_its_time_out_is_named_and_got_rid_of(proje
     assert f"Task {blocker.id} (block_loop) blocks the event loop" in worker.output
     assert "time.sleep(0.05)" in worker.output
     assert [attempt.error for attempt in neighbour.get().attempts] == [None]
+    assert len(starts(project, blocker, "told.txt")) == 1
 
 
 @pytest.mark.parametrize("flags", [(), ("--processes", 1)])
@@ -189,6 +191,14 @@ def test_a_failure_hook_that_hangs_holds_up_no_failure_and_no_other_hook(project
     assert "The hook page_someone has run for 5 s" in worker.output
     assert "time.sleep(3000)" in worker.output
     assert worker.stop() == 0
+
+
+def test_a_long_backlog_of_sound_hooks_still_comes_before_the_reports(project, wq):
+    project.worker(TARGET, ASYNC_HOOK=1)
+    wq.enqueue_many([{"type": "job", "payload": {"fail": 1}}] * 70)
+
+    eventually(lambda: project.count("failed") == 70)
+    assert len(project.lines("told.txt")) == 70
 
 
 def test_failures_are_recorded_even_if_the_hook_hangs_for_each(project, wq):

@@ -50,6 +50,7 @@ class Model:
     was_completed: bool = False
     cancel_asked: bool = False
     crashes: int = 0
+    pardons: int = 0
     claim: tuple[str, str] | None = None
     revoked: dict[tuple[str, str], bool] = field(default_factory=dict)  # is it still charged?
     children: list[Model] = field(default_factory=list)
@@ -69,7 +70,7 @@ class Model:
 
     def end(self, state):
         self.state, self.claim, self.cancel_asked, self.is_delayed = state, None, False, False
-        self.revoked = {}
+        self.revoked, self.pardons = {}, 0
         self.was_completed |= state == "completed"
         for child in self.children:
             child.follow_parents()
@@ -95,6 +96,7 @@ class Queue(RuleBasedStateMachine):
         self.sessions = {name: session(settings, name, profile) for name in WORKERS}
         self.tasks = []
         self.old_claims = []
+        self.retries_at = {}
         self.lingering = []
         self.tokens = 0
 
@@ -169,6 +171,7 @@ class Queue(RuleBasedStateMachine):
                 assert task.type != "limited" or self.slots_in_use() < MAX_RUNNING
                 task.state, task.claim, room = "active", (worker, fetch.token), room - 1
                 self.old_claims.append((task, task.claim))
+                self.retries_at[task, task.claim] = task.retries
             if claims.unfilled:
                 self.check_that_nothing_could_start(takes_suspect=not cohort)
                 return
@@ -213,8 +216,9 @@ class Queue(RuleBasedStateMachine):
         (worker, token), still_counts = claim, claim in task.revoked
         if task.claim == claim:
             return
-        if still_counts:
-            task.crashes, task.revoked[claim] = task.crashes - task.revoked[claim], False
+        if still_counts and task.revoked[claim] and (task.pardons < 4 or outcome == "complete"):
+            task.crashes, task.pardons = task.crashes - 1, task.pardons + 1
+            task.revoked[claim] = False
         if outcome == "fail":
             self.report(worker, [Report(task.id, token, "fail", "error", group="group")])
         elif outcome == "complete":
@@ -233,9 +237,10 @@ class Queue(RuleBasedStateMachine):
         session = self.sessions[claim[0]]
         session.forget_silences()
         session.heartbeat(stopping=False, join=True)
-        expected = "void" if not still_counts else "contested" if task.claim else "held"
+        is_overtaken = task.claim or self.retries_at[task, claim] != task.retries
+        expected = "void" if not still_counts else "contested" if is_overtaken else "reclaimed"
         assert session.reclaim([Held(task.id, claim[1])]) == [expected]
-        if expected == "held":
+        if expected == "reclaimed":
             task.state, task.claim = "active", claim
             del task.revoked[claim]
 

@@ -78,3 +78,16 @@ mount(app, wq)"""
     reply = project.producer().http.post("/echo/Grüße", content=b"x" * 20_000_000)
 
     assert reply.text.splitlines() == [f"Grüße 20000000 {number}" for number in range(3)]
+
+
+def test_half_a_form_is_not_acted_on(project, wq, send):
+    producer, task = project.producer(), wq.enqueue("job")
+    head = HEAD.replace(b"/enqueue", b"/ui/delete/matching")
+    form = b"Content-Type: application/x-www-form-urlencoded\r\nContent-Length: 23\r\n\r\n"
+    connection = send(producer, head + form + b"state=pending")
+
+    connection.shutdown(socket.SHUT_WR)
+    connection.recv(999)
+
+    assert producer.stop() == 0
+    assert task.get().state == "pending"

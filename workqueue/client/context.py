@@ -68,6 +68,7 @@ class Attempt(Struct, eq=False):
     has_returned: bool = False
     excused: float = 0
     waits_for_redis: bool = False
+    waits_for_event_loop: bool = False
     is_revoked: bool = False
     progress: str | None = None
     is_progress_posted: bool = False

@@ -16,7 +16,7 @@ from typing import Any
 
 from flask import Flask
 from granian.rsgi.types import RSGIProtocolClosed, RSGIReadError, Scope
-from werkzeug.exceptions import RequestTimeout
+from werkzeug.exceptions import ClientDisconnected, RequestTimeout
 
 from workqueue.model.jsontext import MIB
 from workqueue.runner.ports import hang_up
@@ -26,7 +26,7 @@ _TURNS = MAX_WAITERS + 8
 # A view that takes longer, as in a check_task that hangs, runs on without a turn.
 _TURN_SECONDS = 5
 # A client may stall for this long, and earns the time back at the slowest rate that is allowed.
-_STALL_SECONDS = 10
+_MAX_PAUSE = 10
 _SLOWEST_BYTES_PER_SECOND = 1024
 _LOOK_SECONDS = 1
 _MAX_WHOLE_REPLY = 32 * MIB
@@ -93,7 +93,7 @@ class _Request(io.RawIOBase):
         self._protocol = protocol
         self._turns = turns
         self._deadlines = deadlines
-        self._allowance: float = _STALL_SECONDS
+        self._allowance: float = _MAX_PAUSE
         self._reader: Any = None
         self._unread = bytearray()
         self._missing = int(scope.headers.get("content-length") or sys.maxsize)
@@ -119,7 +119,7 @@ class _Request(io.RawIOBase):
         self._turns.give_up(self)
         with suppress(RSGIProtocolClosed):
             for chunk in chunks:
-                self._allowance = _STALL_SECONDS + len(chunk) / _SLOWEST_BYTES_PER_SECOND
+                self._allowance = _MAX_PAUSE + len(chunk) / _SLOWEST_BYTES_PER_SECOND
                 self._wait_for(writer.write_bytes, chunk)
 
     def _receive(self) -> None:
@@ -130,14 +130,14 @@ class _Request(io.RawIOBase):
         except RSGIReadError:
             if self._allowance <= 0:
                 raise RequestTimeout("the rest of the body did not arrive in time") from None
-            chunk, self._is_whole = b"", True  # the view finds it shorter than it was said to be
+            raise ClientDisconnected("the body is shorter than it was said to be") from None
         finally:
             self._turns.take(self)
         self._unread += chunk
         self._missing -= len(chunk)
         self._is_whole |= self._missing <= 0  # which spares a wait for the end
         earned = len(chunk) / _SLOWEST_BYTES_PER_SECOND
-        self._allowance = min(self._allowance + earned, _STALL_SECONDS)
+        self._allowance = min(self._allowance + earned, _MAX_PAUSE)
 
     def _wait_for(self, call: Callable[..., Any], *args: bytes) -> Any:
         self._deadlines[self] = time.monotonic() + self._allowance

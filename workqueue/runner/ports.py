@@ -3,6 +3,7 @@
 import errno
 import os
 import socket
+import stat
 import sys
 import time
 from contextlib import suppress
@@ -77,12 +78,19 @@ def _take_turn(port: int, setting: str) -> socket.socket:
 
 def hang_up(clients: dict[str, bool]) -> None:
     """Stop reading from each "host:port", and where its value is True, stop writing too."""
-    for name in os.listdir("/dev/fd") if sys.platform != "win32" else ():
-        with suppress(OSError, ValueError), socket.fromfd(int(name), -1, -1) as connection:
-            host, port, *_ = connection.getpeername()
-            client = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-            if client in clients:
-                connection.shutdown(socket.SHUT_RDWR if clients[client] else socket.SHUT_RD)
+    for descriptor in map(int, os.listdir("/dev/fd") if sys.platform != "win32" else ()):
+        with suppress(OSError):
+            # Closing a copy of any other kind of file would drop the process's locks on it.
+            if not stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                continue
+            with socket.fromfd(descriptor, -1, -1) as connection:
+                peer = connection.getpeername()
+                if isinstance(peer, tuple) and (client := _with_port(*peer[:2])) in clients:
+                    connection.shutdown(socket.SHUT_RDWR if clients[client] else socket.SHUT_RD)
+
+
+def _with_port(host: object, port: object) -> str:
+    return f"[{host}]:{port}" if ":" in str(host) else f"{host}:{port}"
 
 
 def _reachable(host: str) -> str:
@@ -90,5 +98,4 @@ def _reachable(host: str) -> str:
 
 
 def url_of(settings: Settings, port: int) -> str:
-    host = _reachable(settings.host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    return f"http://{_with_port(_reachable(settings.host), port)}"

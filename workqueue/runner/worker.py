@@ -44,7 +44,7 @@ def work(launch: Launch) -> None:
     worker = launch.run("worker", serve)
     if worker.wants_restart:
         restore_stop_signals()  # or one that came from now on would be lost in the exec
-    if worker.wants_restart:
+    if worker.wants_restart:  # still, now that no stop can come unnoticed
         hold_reloads()
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
     leave_stuck_handlers(worker, 0)

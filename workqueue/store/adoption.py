@@ -5,21 +5,13 @@ from workqueue.model.jsontext import read_json
 from workqueue.model.task import BareTaskSpec
 from workqueue.store.enqueuing import in_steps, refusal_error
 from workqueue.store.new_tasks import NewTask, from_junk, from_spec
+from workqueue.store.protocol import Entry
 from workqueue.store.redis.client import Client
 
 # An entry that WorkQueue made has these too. It comes here if it has lost its record, or if
 # someone pushed a copy; either way it is a new task.
 _ENGINE_FIELDS = (
-    "stamp",
-    "inherit",
-    "declared",
-    "trace",
-    "parents",
-    "attempts",
-    "retried",
-    "crashes",
-    "charge",
-    "cohort",
+    set(Entry.__struct_encode_fields__) - BareTaskSpec.model_fields.keys() - {"invalid"}
 )
 
 

@@ -124,7 +124,7 @@ class Session:
         """After an outage, in which no other worker could be heard either."""
         self._witnessed = None
 
-    def reclaim(self, runs: list[Held]) -> list[Literal["held", "contested", "void"]]:
+    def reclaim(self, runs: list[Held]) -> list[Literal["reclaimed", "contested", "void"]]:
         answers: list[Any] = []
         for step in batched(runs, IDS_PER_STEP, strict=False):
             reply = self._client.ask("reclaim", resend=False, worker=self.worker, runs=step)

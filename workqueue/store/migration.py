@@ -1,6 +1,7 @@
 """Bringing data in an older stored format up to date. lua/migrate.lua does the work."""
 
 import logging
+from collections.abc import Sequence
 from time import monotonic
 from typing import Literal
 
@@ -23,13 +24,14 @@ class Migration:
         self._since = 0.0
         self._breaks = client.breaks
 
-    def step(self) -> Outcome:
+    def step(self, types: Sequence[str] = ()) -> Outcome:
+        """`types` are those that the caller registers, encoded."""
         if self._breaks != self._client.breaks:
             self._breaks, self._since = self._client.breaks, monotonic()
         may_retire = self._last == "dead_workers" and monotonic() - self._since > _DEAD_FOR_SECONDS
-        outcome: Outcome = self._client.ask("migrate", resend=False, may_retire=may_retire)[
-            "outcome"
-        ]
+        own = types if self._last == "done" else None
+        reply = self._client.ask("migrate", resend=False, may_retire=may_retire, types=own)
+        outcome: Outcome = reply["outcome"]
         if outcome != self._last:
             if outcome == "more":
                 logger.info("Migrating the data in Redis to this release's stored format")

@@ -38,6 +38,7 @@ class BlockedLoop:
         self._lease = lease
         self._restart = restart
         self._is_blocked = False
+        self.has_given_up = False
         self._unwanted: tuple[Attempt, float] | None = None
 
     def find_stall(self) -> Stall | None:
@@ -63,7 +64,7 @@ class BlockedLoop:
             restart, self._restart = self._restart, None
             logger.error("Task %s still blocks the event loop; restarting", blocker.entry.id)
             self._dispatcher.abandon_coroutines()
-            self._event_loop.is_given_up = True
+            self.has_given_up = True
             restart()
 
     def _log(self, blocker: Attempt | None) -> None:

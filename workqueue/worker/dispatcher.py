@@ -20,7 +20,7 @@ from workqueue.worker.pools.threads import ThreadPool
 from workqueue.worker.runtime import Runtime
 from workqueue.worker.stalls import StallMonitor
 from workqueue.worker.start_window import StartWindow
-from workqueue.worker.suspects import Suspects, charge_for_crash
+from workqueue.worker.suspects import Suspects, failure_for_crash
 
 logger = logging.getLogger("workqueue")
 
@@ -118,7 +118,7 @@ class Dispatcher:
             self._acks.release(attempt, needs_handler=True)
             return False
         invalid = entry.invalid and Failure(entry.invalid, "InvalidTask", may_retry=False)
-        if failure := invalid or charge_for_crash(attempt):
+        if failure := invalid or failure_for_crash(attempt):
             attempt.failure = failure
             log_failure(attempt, failure)
             self._acks.record([attempt])

@@ -12,6 +12,21 @@ from typing import Any
 from workqueue.client.context import Attempt, running_attempt
 from workqueue.worker.thread_clock import ThreadClock
 
+_ANSWER_SECONDS = 1.0
+
+
+@contextmanager
+def _waiting() -> Iterator[None]:
+    """Marks this thread's attempt as one that a blocked loop holds up."""
+    attempt = running_attempt.get(None)
+    if attempt:
+        attempt.waits_for_event_loop = True
+    try:
+        yield
+    finally:
+        if attempt:
+            attempt.waits_for_event_loop = False
+
 
 class EventLoop:
     """Once it `is_given_up` as blocked, a call that would wait for it fails at once."""
@@ -40,6 +55,13 @@ class EventLoop:
         task = asyncio.current_task(loop) if loop else None
         return task.get_context().get(running_attempt) if task else None
 
+    def is_blocked_by(self, attempt: Attempt) -> bool:
+        if self.running_attempt() is not attempt:
+            return False
+        answered = threading.Event()
+        self.call_soon(answered.set)
+        return not answered.wait(_ANSWER_SECONDS)
+
     def call_soon(self, call: Callable[[], None]) -> None:
         if loop := self._loop:
             with suppress(RuntimeError):  # it has just been closed
@@ -47,7 +69,8 @@ class EventLoop:
 
     def run[T](self, awaitable: Awaitable[T]) -> T:
         """Wait, on another thread, for something that runs on the loop."""
-        return self._submit(awaitable).result()
+        with _waiting():
+            return self._submit(awaitable).result()
 
     def call(self, hook: Callable[..., Any], *args: Any) -> Any:
         """Call a function that may be sync or async."""
@@ -68,7 +91,8 @@ class EventLoop:
 
         held = self._submit(hold())
         either: list[Future[Any]] = [inside, held]
-        wait(either, return_when=FIRST_COMPLETED)
+        with _waiting():
+            wait(either, return_when=FIRST_COMPLETED)
         if not inside.done():
             held.result()
         for variable, value in inside.result().items():
@@ -79,7 +103,8 @@ class EventLoop:
             raised.set_result(error)
         else:
             raised.set_result(None)
-        held.result()
+        with _waiting():
+            held.result()
 
     def close(self) -> None:
         loop, self._loop = self._loop, None

@@ -72,7 +72,7 @@ class Heartbeat:
         self._session.forget_silences()
 
     def _migrate(self) -> None:
-        outcome = self._app.store.migration.step()
+        outcome = self._app.store.migration.step(self._session.profile.types)
         self.due = monotonic() + (0 if outcome in ("more", "done") else _MIGRATION_PAUSE)
         if outcome == "old_workers" and not self._has_said_it_waits:
             self._has_said_it_waits = True

@@ -41,13 +41,14 @@ class Leases:
         """A run that has started goes on for as long as its success would still count."""
         running = []
         for attempt in lost:
+            if attempt.started and not (attempt.ended or attempt.canceled):
+                running.append(attempt)
+                continue
             attempt.is_revoked = True
             if not attempt.started:
                 self._dispatcher.cancel(attempt, _LOST)
-            elif not (attempt.ended or attempt.canceled):
-                running.append(attempt)
         answers = self._session.reclaim([Held(*_run_of(attempt)) for attempt in running])
         for attempt, answer in zip(running, answers, strict=True):
-            attempt.is_revoked = answer != "held"
+            attempt.is_revoked = answer != "reclaimed"
             if answer == "void":
                 self._dispatcher.cancel(attempt, _LOST)

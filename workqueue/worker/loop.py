@@ -169,6 +169,7 @@ class Worker:
             self._fetcher.close()
             self.dispatcher.close()
             self._acks.close()
+            self._runtime.event_loop.is_given_up = self._blocked_loop.has_given_up
 
     def _take_events(self, timeout: float) -> None:
         events: list[Event] = []

@@ -11,6 +11,7 @@ from contextlib import (
     asynccontextmanager,
     contextmanager,
 )
+from functools import wraps
 from time import monotonic
 from types import CoroutineType
 from typing import Any
@@ -31,6 +32,14 @@ def _as_wrapper(middleware: Hook) -> Callable[[Attempt], Any]:
     is_async = inspect.isasyncgenfunction(middleware)
     manager = asynccontextmanager(middleware) if is_async else contextmanager(middleware)
     return lambda attempt: manager(CurrentTask(attempt))
+
+
+def _on_own_loop(hook: Hook) -> Hook:
+    @wraps(hook)
+    def call(*args: Any) -> Any:
+        return asyncio.run(hook(*args))
+
+    return call
 
 
 def _encode_result(result: Any, attempt: Attempt) -> str:
@@ -72,7 +81,11 @@ class Runtime:
         if failure := attempt.failure:
             running_attempt.set(attempt)
             error = failure.exception or TaskFailed(failure.message, failure.traceback)
-            self._call_hook(hook, CurrentTask(attempt), error)
+            # A coroutine that has timed out may still block the loop that its hook would run on.
+            is_blocked = inspect.iscoroutinefunction(hook) and self.event_loop.is_blocked_by(
+                attempt
+            )
+            self._call_hook(_on_own_loop(hook) if is_blocked else hook, CurrentTask(attempt), error)
 
     def run(self, attempt: Attempt) -> None:
         """Leaves a result or a failure in the attempt."""

@@ -5,6 +5,7 @@ blocked, by a coroutine that does not yield. Only the attempt that caused it is 
 """
 
 import threading
+from asyncio import Task
 from collections.abc import Callable, Iterable
 from time import monotonic
 
@@ -13,7 +14,7 @@ from workqueue.worker.event_loop import EventLoop
 from workqueue.worker.pools.base import Pool
 
 _TICK_SECONDS = 0.1
-_STALL_SECONDS = 0.25
+_LEAST_STALL = 0.25
 # A thread that used the processor for this share of a freeze is the one that kept the GIL.
 _BUSY_SHARE = 0.25
 
@@ -52,32 +53,32 @@ class StallMonitor:
             elapsed, self.sampled_at = now - self.sampled_at, now
             self.blocker = self._event_loop.running_attempt()
             busy = self._busy_threads(elapsed)
-            if elapsed > _STALL_SECONDS:
-                self._excuse(self._pools, now, elapsed, busy)
+            if elapsed > _LEAST_STALL:
+                self._excuse(now, elapsed, busy, is_frozen=True)
                 if self._event_loop.clock in busy:
                     self._probed_for += elapsed
             elif self._is_probing:
                 self._probed_for += elapsed
-                if self._probed_for > _STALL_SECONDS:
-                    waiting = [pool for pool in self._pools if pool.needs_event_loop]
-                    self._excuse(waiting, now, elapsed, {self._event_loop.clock})
+                if self._probed_for > _LEAST_STALL:
+                    self._excuse(now, elapsed, {self._event_loop.clock}, is_frozen=False)
 
     def _busy_threads(self, elapsed: float) -> set[object]:
         clocks = [self._event_loop.clock, *(c for pool in self._pools for c in list(pool.clocks))]
         return {clock for clock in clocks if clock and clock.lap() > elapsed * _BUSY_SHARE}
 
-    def _excuse(self, pools: list[Pool], now: float, elapsed: float, culprits: set[object]) -> None:
+    def _excuse(self, now: float, elapsed: float, culprits: set[object], is_frozen: bool) -> None:
         blocker = self.blocker if self._event_loop.clock in culprits else None
-        for pool in pools:
+        for pool in self._pools:
             for attempt, runner in pool.running.copy().items():
-                if runner not in culprits and attempt is not blocker:
+                is_held_up = is_frozen or attempt.waits_for_event_loop or isinstance(runner, Task)
+                if is_held_up and runner not in culprits and attempt is not blocker:
                     attempt.excused += max(min(elapsed, now - attempt.started), 0)
 
     def _tick(self) -> None:
         was_blocked = False
         while not self._closed.wait(_TICK_SECONDS):
             self.sample()
-            is_blocked = self.blocked_for > _STALL_SECONDS
+            is_blocked = self.blocked_for > _LEAST_STALL
             if is_blocked or was_blocked:
                 self._on_block()
             was_blocked = is_blocked

@@ -23,11 +23,11 @@ class Suspects:
             self._suspects.add(attempt)
 
 
-def charge_for_crash(attempt: Attempt) -> Failure | None:
+def failure_for_crash(attempt: Attempt) -> Failure | None:
     """A failure that uses a retry, in place of a run, if the task's last crash is to cost one."""
     entry = attempt.entry
-    is_in_doubt = entry.charge == "shared" and entry.crashes < _CRASHES_BEYOND_DOUBT
-    if not entry.charge or (is_in_doubt and not attempt.retries):
+    is_in_doubt = entry.owes_retry == "shared" and entry.crashes < _CRASHES_BEYOND_DOUBT
+    if not entry.owes_retry or (is_in_doubt and not attempt.retries):
         return None
     message = f"its worker died while running it, {entry.crashes} times"
     return Failure(message, "WorkerCrashed", is_for_crash=True)

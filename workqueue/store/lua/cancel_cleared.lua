@@ -3,6 +3,7 @@
 local cleared = require('lib.cleared')
 local dependencies = require('lib.dependencies')
 local endings = require('lib.endings')
+local format = require('lib.format')
 local tasks = require('lib.tasks')
 local util = require('lib.util')
 local wakeups = require('lib.wakeups')
@@ -14,7 +15,7 @@ ctx:write_even_if_full()
 local cursor, began = string.match(ctx:call('HGET', keys.meta, 'cleared_search') or '', '^(%d+) (%d+)$')
 local page, moments, lost = ctx:call('HSCAN', keys.statuses, cursor or 0, 'COUNT', util.STEP_TASKS), {}, {}
 for i = 1, #page[2], 2 do
-  local queue, ready_at = string.match(page[2][i + 1], '^pending%+? ([^ ]+) (%d+) ')
+  local _, queue, ready_at = string.match(page[2][i + 1], format.LISTED_STATUS)
   if queue then
     moments[queue] = moments[queue] or cleared.when(ctx, queue)
     if tonumber(ready_at) <= moments[queue] then lost[#lost + 1] = page[2][i] end

@@ -39,8 +39,7 @@ local function list_held()
     held[i] = {id = task.id, token = task.lease.token, cancel = task.extra.cancel}
   end
   for _, run in ipairs(limits.lingering_runs(ctx, me)) do
-    local id, token = string.match(run, '^(%S+) (%S+)$')
-    held[#held + 1] = {id = id, token = token, is_over = true}
+    held[#held + 1] = {id = run.id, token = run.token, is_over = true}
   end
   return held
 end

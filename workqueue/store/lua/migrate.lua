@@ -1,10 +1,12 @@
 -- A step of the migration from stored format 1. `migration`, in meta, says how far it has got.
--- Takes: may_retire, if the caller has seen the registered workers stay dead for long enough.
+-- Takes: may_retire, if the caller has seen the registered workers stay dead for long enough; and
+-- on its first step, the caller's own `types`.
 -- Returns: outcome, which is `done`, `more`, `old_workers` or (unless may_retire) `dead_workers`.
 local dependencies = require('lib.dependencies')
 local failures = require('lib.failures')
 local fleet = require('lib.fleet')
 local format = require('lib.format')
+local handlers = require('lib.handlers')
 local results = require('lib.results')
 local states = require('lib.states')
 local tasks = require('lib.tasks')
@@ -13,8 +15,17 @@ local util = require('lib.util')
 local ctx = ...
 local keys = ctx.keys
 
+-- An old worker that stops leaves no trace of its types, and a new one cannot join yet. So they
+-- are reserved now, or the first fallback to start would take their tasks.
+local function reserve_types(own)
+  for _, profile in ipairs(ctx:call('HVALS', keys.profiles)) do
+    for _, task_type in ipairs(cjson.decode(profile).types) do own[#own + 1] = task_type end
+  end
+  for task_type in pairs(util.set_of(own)) do handlers.reserve(ctx, task_type) end
+end
+
 local function begin()
-  ctx:call('HSET', keys.meta, 'format', format.VERSION, 'migration', '1 0')
+  ctx:call('HSET', keys.meta, 'format', format.VERSION, 'migration', '1 0')   -- phase and cursor
   ctx:call('HDEL', keys.meta, 'bytes:pinned')
   for _, queue in ipairs(ctx:call('SMEMBERS', keys.queues)) do
     -- One too many, so that tasks whose entries were removed in the past are looked for once.
@@ -66,6 +77,10 @@ local PHASES = {
   for_each_in(keys.canceled, file_failure), count_pinned,
 }
 
+if ctx.input.types and (ctx.is_old_format or ctx:call('HEXISTS', keys.meta, 'migration') == 1) then
+  ctx:write_even_if_full()
+  reserve_types(ctx.input.types)
+end
 if ctx.is_old_format then
   if fleet.live_workers(ctx)[1] then return {outcome = 'old_workers'} end
   if ctx:exists(keys.workers) and not ctx.input.may_retire then return {outcome = 'dead_workers'} end

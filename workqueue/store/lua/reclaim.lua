@@ -1,6 +1,6 @@
 -- A worker that was taken for dead asks about the runs that it still has going. It gets back each
 -- task that nobody else has started. Takes: worker, runs (id, token).
--- Returns: answers: `held`; `contested` if a newer run goes on too; or `void` if it should stop.
+-- Returns: answers: `reclaimed`; `contested` if only its success would count; or `void` if it should stop.
 local crashes = require('lib.crashes')
 local states = require('lib.states')
 local tasks = require('lib.tasks')
@@ -13,19 +13,21 @@ local is_registered = ctx:call('HEXISTS', ctx.keys.profiles, me) == 1
 local function answer(run)
   local task = tasks.load(ctx, run.id)
   if not task then return 'void' end
-  local lease, bucket = crashes.forgive(ctx, task, me, run.token)
+  local lease, old = crashes.forgive(ctx, task, me, run.token)
   if not lease then return 'void' end
-  if task.state == 'active' or not is_registered then return 'contested' end
+  -- Once a newer run has used a retry, the old one's count of them is wrong.
+  if task.state == 'active' or task.extra.retried ~= old.retried or not is_registered then return 'contested' end
   states.move(ctx, task, 'active', lease)
   crashes.forget_lease(ctx, task, lease)
   tasks.set(ctx, task, 'due', nil)
+  tasks.set(ctx, task, 'owes_retry', nil)
   -- Its entry is stale now, and one that is written later must not look the same.
   task.ready_at = util.digits(task.ready_at + 1)
-  if bucket then
-    tasks.set(ctx, task, 'slot', bucket)
-    ctx:add(ctx.keys.running, bucket, 1)
+  if old.slot then
+    tasks.set(ctx, task, 'slot', old.slot)
+    ctx:add(ctx.keys.running, old.slot, 1)
   end
-  return 'held'
+  return 'reclaimed'
 end
 
 ctx:write_even_if_full()

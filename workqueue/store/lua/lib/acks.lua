@@ -1,5 +1,6 @@
 -- What becomes of a claimed task. Under a stale token only a success can count (see crashes.lua).
 local attempts = require('lib.attempts')
+local cleared = require('lib.cleared')
 local crashes = require('lib.crashes')
 local endings = require('lib.endings')
 local handlers = require('lib.handlers')
@@ -20,6 +21,7 @@ end
 -- Puts claimed tasks back at the head of their queues, in the order they had.
 function acks.hand_back(ctx, held, before_each)
   table.sort(held, function(a, b) return a.ready_at > b.ready_at end)
+  cleared.outlive(ctx, held)
   for _, task in ipairs(held) do
     if before_each and before_each(task) == 'stop' then return end
     if not cancel_if_asked(ctx, task) then states.push_front(ctx, task) end
@@ -35,7 +37,7 @@ local function apply_failure(ctx, task, report)
   if not (report.is_for_crash and report.verdict == 'retry') then
     attempts.add(ctx, task, report.error, report.traceback)
   end
-  tasks.set(ctx, task, 'charge', nil)
+  tasks.set(ctx, task, 'owes_retry', nil)
   if report.runs_on then limits.linger(ctx, task) end
   if cancel_if_asked(ctx, task) then return end
   if report.verdict == 'fail' then return endings.fail(ctx, task, report.group) end
@@ -68,7 +70,7 @@ function acks.apply_reports(ctx, worker, reports)
       end
     elseif report.verdict ~= 'progress' then
       if task then crashes.forgive(ctx, task, worker, report.token) end
-      if not report.runs_on then limits.end_lingering(ctx, worker, report.id .. ' ' .. report.token) end
+      if not report.runs_on then limits.end_lingering(ctx, worker, report.id, report.token) end
     end
   end
   acks.hand_back(ctx, released)
@@ -78,7 +80,7 @@ end
 local function complete_late(ctx, worker, completion, ids)
   states.commit(ctx)
   for i, task in ipairs(tasks.load_many(ctx, ids)) do
-    local lease = task and crashes.forgive(ctx, task, worker, completion.token)
+    local lease = task and crashes.forgive(ctx, task, worker, completion.token, true)
     if lease then
       if task.state == 'active' then
         wakeups.tell_to_stop(ctx, task)
@@ -86,7 +88,7 @@ local function complete_late(ctx, worker, completion, ids)
       end
       endings.complete(ctx, task, lease, completion.results)
     end
-    limits.end_lingering(ctx, worker, ids[i] .. ' ' .. completion.token)
+    limits.end_lingering(ctx, worker, ids[i], completion.token)
   end
   states.commit(ctx)
 end

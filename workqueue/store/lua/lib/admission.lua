@@ -30,8 +30,8 @@ function admission.route_for(ctx, task_type)
 end
 
 function admission.can_run(ctx, task, route)
-  local held, own = ctx.fetch.cohort, task.extra.cohort
-  return route.pool and ctx.fetch.room[route.pool] > 0 and (not held or not own or held == own)
+  local allowed, own = ctx.fetch.cohort, task.extra.cohort
+  return route.pool and ctx.fetch.room[route.pool] > 0 and (not allowed or not own or allowed == own)
 end
 
 -- The wait set that the task would wait in, and when that next opens, unless it is open now.

@@ -3,6 +3,7 @@
 -- `listed:` counts our entries in each list. If that is above 0 when the list has none, the moment
 -- is noted, and every listed task of that queue with a ready_at up to then has lost its entry.
 -- Whatever is pushed from then on gets a later ready_at, even if Redis's clock is set back.
+local tasks = require('lib.tasks')
 local util = require('lib.util')
 
 local cleared = {}
@@ -31,7 +32,8 @@ function cleared.check(ctx, queue, bare)
   end
 end
 
--- check() and count() in one command, for after a push of the `count` latest tasks made that `length`.
+-- Does the work of check() and count() in one command. Call it after pushing the `count` newest
+-- tasks, with the `length` that the list then has.
 function cleared.check_after_push(ctx, queue, count, length)
   if ctx.is_old_format then return end
   if ctx:call('HINCRBY', ctx.keys.meta, 'listed:' .. queue, count) > count and length == count then
@@ -40,9 +42,25 @@ function cleared.check_after_push(ctx, queue, count, length)
   end
 end
 
--- 0 if it was not, or if its tasks have all been dealt with.
+-- When the queue's list was found emptied; or 0, if no task is left over from that.
 function cleared.when(ctx, queue)
   return ctx.cleared_at and tonumber(ctx:call('HGET', ctx.keys.cleared, queue)) or 0
+end
+
+-- For claimed tasks that are about to go back, newest first. Any that was pending before its list
+-- was emptied gets a ready_at from just after, so as not to be taken for lost.
+function cleared.outlive(ctx, returning)
+  local latest = {}
+  for i = #returning, 1, -1 do
+    local task = returning[i]
+    cleared.check(ctx, task.queue)
+    latest[task.queue] = latest[task.queue] or cleared.when(ctx, task.queue)
+    if tonumber(task.ready_at) <= latest[task.queue] then
+      latest[task.queue] = latest[task.queue] + 1
+      task.ready_at = util.digits(latest[task.queue])
+      tasks.touch(ctx, task)
+    end
+  end
 end
 
 function cleared.has_lost_entry(ctx, task)

@@ -12,6 +12,8 @@ local SUSPECT = 2          -- crashes
 local FREE = 4             -- crashes that use no retry
 local COHORTS = 4          -- that one is split into
 local KEPT_LEASES = 5
+-- Or a handler that freezes each worker past its lease and then fails would never be counted.
+local MAX_PARDONS = 4
 
 -- By type where there are several, since one type is usually to blame; or else by age.
 local function split(suspects, prefix, cohorts)
@@ -34,16 +36,15 @@ function crashes.charger(ctx, worker, held)
     if count >= SUSPECT then table.insert(count > SUSPECT and old_suspects or new_suspects, task) end
   end
   local crash = string.sub(redis.sha1hex(worker .. ctx.now_micros_text), 1, 10)
-  split(old_suspects, crash .. 'o', cohorts)
-  split(new_suspects, crash .. 'n', cohorts)
+  split(old_suspects, crash .. 'old', cohorts)
+  split(new_suspects, crash .. 'new', cohorts)
 
   return function(task)
     tasks.set(ctx, task, 'crashes', (task.extra.crashes or 0) + 1)
     tasks.set(ctx, task, 'cohort', cohorts[task])
     -- The next worker to claim it takes the retry, since only a worker knows every task's policy.
-    if task.extra.crashes > FREE and #old_suspects == 1 then
-      tasks.set(ctx, task, 'charge', #held == 1 and 'alone' or 'shared')
-    end
+    local owes_retry = task.extra.crashes > FREE and #old_suspects == 1
+    tasks.set(ctx, task, 'owes_retry', owes_retry and (#held == 1 and 'alone' or 'shared') or nil)
     attempts.add(ctx, task, 'its worker died')
   end
 end
@@ -53,11 +54,11 @@ function crashes.remember_lease(ctx, task, is_charged)
   local revoked, lease = {unpack(task.extra.revoked or {})}, task.lease
   if #revoked == KEPT_LEASES then table.remove(revoked, 1) end
   table.insert(revoked, {worker = lease.worker, token = lease.token, started = lease.started,
-                         slot = task.extra.slot, is_charged = is_charged})
+                         slot = task.extra.slot, retried = task.extra.retried, is_charged = is_charged})
   tasks.set(ctx, task, 'revoked', revoked)
 end
 
--- For one that is in force again. A success under it must not count once it has timed out.
+-- Call it when a revoked lease is back in force, or a success after its time-out would count.
 function crashes.forget_lease(ctx, task, lease)
   local others = {}
   for _, old in ipairs(task.extra.revoked) do
@@ -66,20 +67,23 @@ function crashes.forget_lease(ctx, task, lease)
   tasks.set(ctx, task, 'revoked', others[1] and others or nil)
 end
 
--- For a worker that has spoken of a lease that was taken back. If a success under that lease would
--- still count, it returns the lease and the limit's bucket that went with it.
-function crashes.forgive(ctx, task, worker, token)
+local function pardon(ctx, task, old)
+  local count = task.extra.crashes - 1
+  old.is_charged = false
+  tasks.set(ctx, task, 'pardons', (task.extra.pardons or 0) + 1)
+  tasks.set(ctx, task, 'crashes', count > 0 and count or nil)
+  tasks.set(ctx, task, 'owes_retry', nil)
+  if count < SUSPECT then tasks.set(ctx, task, 'cohort', nil) end
+  attempts.remove(ctx, task, old)
+end
+
+-- For a worker that has spoken of a lease that was taken back, and so did not crash. If a success
+-- under that lease would still count, it returns the lease, and what remember_lease() noted.
+function crashes.forgive(ctx, task, worker, token, has_succeeded)
   for _, old in ipairs(task.extra.revoked or {}) do
     if old.worker == worker and old.token == token then
-      if old.is_charged then
-        old.is_charged = false
-        local count = task.extra.crashes - 1
-        tasks.set(ctx, task, 'crashes', count > 0 and count or nil)
-        tasks.set(ctx, task, 'charge', nil)
-        if count < SUSPECT then tasks.set(ctx, task, 'cohort', nil) end
-        attempts.remove(ctx, task, old)
-      end
-      return format.lease(worker, token, old.started, '-', '-'), old.slot
+      if old.is_charged and (has_succeeded or (task.extra.pardons or 0) < MAX_PARDONS) then pardon(ctx, task, old) end
+      return format.lease(worker, token, old.started, '-', '-'), old
     end
   end
 end

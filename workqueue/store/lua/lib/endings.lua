@@ -29,7 +29,7 @@ local function end_with_extra(ctx, task, state, outcome)
     (extra.progress and ctx:call('HSTRLEN', ctx.keys.progress, task.id) or 0)
   states.move(ctx, task, state, ended_lease(ctx, outcome.lease or task.lease, size, result))
   endings.free_unique_key(ctx, task)
-  for _, name in ipairs({'cancel', 'due', 'revoked', 'charge', 'cohort'}) do tasks.set(ctx, task, name, nil) end
+  for _, name in ipairs({'cancel', 'due', 'revoked', 'pardons', 'owes_retry', 'cohort'}) do tasks.set(ctx, task, name, nil) end
   tasks.set(ctx, task, 'reason', outcome.reason)
   if state == 'failed' then
     failures.add(ctx, task, outcome.group)

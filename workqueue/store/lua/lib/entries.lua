@@ -7,7 +7,7 @@ local util = require('lib.util')
 
 local entries = {STALE = 1, BARE = 2, READ_CHUNK = 32}
 
-local FOR_THE_WORKER = {'attempts', 'retried', 'crashes', 'charge', 'cohort', 'parents'}
+local FOR_THE_WORKER = {'attempts', 'retried', 'crashes', 'owes_retry', 'cohort', 'parents'}
 
 function entries.of(ctx, task)
   local extra, counts = task.extra, ''
@@ -40,7 +40,7 @@ function entries.read(ctx, queue, from, wanted)
     if kinds[i] == listed_status(queue, ready_ats[i], last_type) then
       kinds[i] = last_type
     else
-      local mark, its_queue, ready_at, task_type = match(kinds[i] or '', '^pending(%+?) ([^ ]+) (%d+) (.*)')
+      local mark, its_queue, ready_at, task_type = match(kinds[i] or '', format.LISTED_STATUS)
       if ready_at == ready_ats[i] and its_queue == queue then
         kinds[i], has_extra[i], last_type = task_type, mark == '+', task_type
       else

@@ -30,7 +30,7 @@ function failures.add(ctx, task, group)
   failures.keep_as(ctx, task, 'trimmable')
 end
 
--- Has dependencies.lua add up what it holds. A worker of format 1 would not know that work.
+-- Queues the work of adding up its parents' results, but not for workers of format 1, which lack it.
 function failures.weigh_later(ctx, task)
   if not task.extra.parents or task.extra.holds or ctx.is_old_format then return end
   tasks.set(ctx, task, 'holds', 0)

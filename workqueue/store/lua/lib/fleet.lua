@@ -78,7 +78,7 @@ local function forget(ctx, worker)
       if declarer == worker then ctx:write('HDEL', keys.declarers, profile.schedules[i]) end
     end
   end
-  for _, run in ipairs(limits.lingering_runs(ctx, worker)) do limits.end_lingering(ctx, worker, run) end
+  for _, run in ipairs(limits.lingering_runs(ctx, worker)) do limits.end_lingering(ctx, worker, run.id, run.token) end
   ctx:write('HDEL', keys.profiles, worker)
   ctx:write('SREM', keys.stopping, worker)
   ctx:write('ZREM', keys.workers, worker)

@@ -12,8 +12,8 @@
 -- `ready_at` is in microseconds, and other times in milliseconds. `type` is percent-encoded.
 -- `retries` is the count it began with. A field with no value is `-`. `extra` is JSON with any of:
 -- left and retried (retries), attempts, due, cancel, reason, unique, fingerprint, progress, lane
--- (its wait set); slot and booked (limits.lua); crashes, charge, cohort and revoked (crashes.lua);
--- group, kept_as, holds and weighed (failures.lua); pinned, parents, checked and waits.
+-- (its wait set); slot and booked (limits.lua); crashes, owes_retry, cohort, revoked and pardons
+-- (crashes.lua); group, kept_as, holds and weighed (failures.lua); pinned, parents, checked and waits.
 local util = require('lib.util')
 
 local format = {
@@ -40,6 +40,9 @@ end
 function format.listed_status(queue, ready_at, task_type, has_extra)
   return (has_extra and 'pending+ ' or 'pending ') .. queue .. ' ' .. ready_at .. ' ' .. task_type
 end
+
+-- Matches its mark of an extra, queue, ready_at and type.
+format.LISTED_STATUS = '^pending(%+?) ([^ ]+) (%d+) (.*)'
 
 -- Returns state, queue, has_extra and maybe lease, in a table.
 function format.parse_status(line)

@@ -8,6 +8,7 @@ local handlers = {}
 local RESERVED_FOR = 24 * 3600 * 1000
 
 function handlers.reserve(ctx, task_type)
+  if task_type == format.ANY_TYPE then return end
   ctx:write('ZADD', ctx.keys.reserved, util.digits(ctx.now + RESERVED_FOR), task_type)
 end
 
@@ -20,7 +21,7 @@ function handlers.count(ctx, types, change)
   for _, task_type in ipairs(types) do
     if ctx:call('HINCRBY', ctx.keys.handlers, task_type, change) <= 0 then
       ctx:write('HDEL', ctx.keys.handlers, task_type)
-      if task_type ~= format.ANY_TYPE then handlers.reserve(ctx, task_type) end
+      handlers.reserve(ctx, task_type)
     end
   end
 end

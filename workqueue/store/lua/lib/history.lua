@@ -42,7 +42,7 @@ function history.bytes(ctx)
   for i, name in ipairs(COUNTED) do fields[i] = 'bytes:' .. name end
   for i, count in ipairs(ctx:read_many('HMGET', ctx.keys.meta, fields)) do bytes[COUNTED[i]] = tonumber(count or 0) end
   -- Live tasks pin results too, and several tasks can hold one, so each figure is an upper bound.
-  bytes.held = math.max(math.min(bytes.pinned, bytes.holders), 0)
+  bytes.for_retries = math.max(math.min(bytes.pinned, bytes.holders), 0)
   return bytes
 end
 

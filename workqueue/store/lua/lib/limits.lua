@@ -98,15 +98,20 @@ function limits.linger(ctx, task)
   ctx:write('HSET', ctx.keys.lingering .. task.lease.worker, run, take_slot_from(ctx, task))
 end
 
--- Each is "id token".
+-- Each has an id and a token.
 function limits.lingering_runs(ctx, worker)
-  return ctx:call('HKEYS', ctx.keys.lingering .. worker)
+  local runs = ctx:call('HKEYS', ctx.keys.lingering .. worker)
+  for i, run in ipairs(runs) do
+    local id, token = string.match(run, '^(%S+) (%S+)$')
+    runs[i] = {id = id, token = token}
+  end
+  return runs
 end
 
-function limits.end_lingering(ctx, worker, run)
-  local bucket = ctx:call('HGET', ctx.keys.lingering .. worker, run)
+function limits.end_lingering(ctx, worker, id, token)
+  local bucket = ctx:call('HGET', ctx.keys.lingering .. worker, id .. ' ' .. token)
   if not bucket then return end
-  ctx:write('HDEL', ctx.keys.lingering .. worker, run)
+  ctx:write('HDEL', ctx.keys.lingering .. worker, id .. ' ' .. token)
   free(ctx, bucket)
 end
 

@@ -5,7 +5,7 @@ local states = require('lib.states')
 local results = {}
 
 function results.is_unread(status)
-  return status.state == 'completed' and status.lease.token == 'unread'
+  return format.index_of(status.state, status.lease) == 'unread'
 end
 
 -- The lease of a completed task or batch, changed to name another index.

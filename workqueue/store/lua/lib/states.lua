@@ -6,7 +6,6 @@ local failures = require('lib.failures')
 local format = require('lib.format')
 local limits = require('lib.limits')
 local tasks = require('lib.tasks')
-local util = require('lib.util')
 local wait_sets = require('lib.wait_sets')
 local wakeups = require('lib.wakeups')
 
@@ -84,7 +83,8 @@ function states.push_back(ctx, task)
   ctx.queues_to_notify[task.queue] = true
 end
 
--- Returns a claimed task to where it was taken from. Call it on the newest first.
+-- Returns a claimed task to where it was taken from. Call it on the newest first, after
+-- cleared.outlive().
 function states.push_front(ctx, task)
   local bucket = task.extra.slot
   become_pending(ctx, task)
@@ -92,9 +92,7 @@ function states.push_front(ctx, task)
     wait_sets.add(ctx, task, bucket).look_at = ctx.now_micros_text
     ctx.wait_set_news[task.queue] = true
   else
-    cleared.check(ctx, task.queue)
     cleared.count(ctx, task.queue, 1)
-    task.ready_at = util.digits(math.max(task.ready_at, cleared.when(ctx, task.queue) + 1))
     ctx:write('LPUSH', ctx.keys.list(task.queue), entries.of(ctx, task))
     ctx:add(ctx.keys.meta, 'taken:' .. task.queue, -1)
     ctx.queues_to_notify[task.queue] = true

@@ -130,11 +130,11 @@ local function trim_failed(ctx, policy)
   local taken = 0
   while taken < util.STEP_TASKS do
     local bytes = history.bytes(ctx)
-    local excess = bytes.failed - bytes.spared + bytes.held - policy.bytes
+    local excess = bytes.failed - bytes.spared + bytes.for_retries - policy.bytes
     if excess <= 0 then return false end
     local largest = ctx:call('ZREVRANGE', ctx.keys.group_bytes, 0, 1, 'WITHSCORES')
     local first, second = tonumber(largest[2] or 0), tonumber(largest[4] or 0)
-    if bytes.held > first then
+    if bytes.for_retries > first then
       local ids = ctx:call('ZRANGE', ctx.keys.holders, -1, -1)
       for _, task in ipairs(tasks.load_indexed(ctx, ctx.keys.holders, ids)) do forget_or_spare(ctx, task) end
       return #ids > 0   -- what that frees is known only once its parents are unpinned
