@@ -5,6 +5,7 @@ import ctypes
 import os
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 from tests.engine.jobs import note, wq
 from workqueue import current_task
@@ -73,3 +74,21 @@ if os.environ.get("ASYNC_HOOK"):
     async def write_down_slowly(task, error):
         await asyncio.sleep(0.1)
         note("told.txt", task)
+
+
+@wq.task(retries=0)
+async def block_again_and_again(seconds: float):
+    while not Path("unblock").exists():  # noqa: ASYNC240
+        time.sleep(seconds)  # noqa: ASYNC251
+        await asyncio.sleep(0)
+
+
+@wq.task(retries=0)
+async def leave_a_thread():
+    note("starts.txt", current_task())
+    await asyncio.to_thread(time.sleep, 3000)
+
+
+if os.environ.get("IMPATIENT_WATCHDOG"):
+    patch("workqueue.worker.watchdog._LEAST_BEFORE_KILL", 0).start()
+    patch("workqueue.worker.watchdog._KILL_AFTER_LEASES", 2).start()

@@ -228,6 +228,8 @@ def test_the_bystanders_of_two_crashes_run_together(project, wq, other_type, at_
     eventually(lambda: project.count("active") in at_once)
     waiting = wq.admin.tasks(state="pending").tasks[0]
     assert waiting.waiting_for.startswith("its turn: 2 workers have died under it")
+    if other_type == "job":  # the other cohort does not wait for ever for a long one
+        eventually(lambda: project.count("active") == 101, 30)
     release(project)
     assert all(task.result(20) is None for task in tasks[:100])
 

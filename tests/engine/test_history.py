@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 
 from tests.engine.jobs import TARGET, move_clock
@@ -79,6 +81,17 @@ def test_a_flood_of_failures_is_trimmed_before_any_other_and_that_is_shown(proje
     assert http.get("/api/v1/queues/stats").json()["history"]["trimmed_failed"] == trimmed
     assert f'trimmed_total{{state="failed"}} {trimmed}' in http.get("/metrics/prometheus").text
     assert f"have lost {trimmed} older tasks" in http.get("/ui/failures").text
+
+
+def test_a_flood_whose_errors_all_differ_is_trimmed_first_too(project, wq):
+    project.worker(TARGET, **BUDGETS)
+    wq.enqueue_many([{"type": "card", "payload": {"fail": 9}}] * 20)
+    errors = ("".join(letters) for letters in product("abcde", repeat=3))
+    wq.enqueue_many({"type": "job", "payload": {"fail": 9, "error": e, **PAD}} for e in errors)
+    settle(project)
+
+    stats_reach(wq, lambda stats: stats.trimmed_failed and stats.failed_bytes <= 100 * KIB)
+    assert len(wq.admin.tasks(type="card").tasks) == 20
 
 
 def test_room_is_never_made_by_canceling_a_task(project, wq):

@@ -67,7 +67,7 @@ def test_any_process_can_take_the_next_step_and_all_is_counted_once(
     assert history.needed_bytes == len(server.client.hvals("{task_queue}:pinned")[0])
     assert history.unread_bytes > 0
     assert (
-        server.client.zrange("{task_queue}:group_bytes", 0, -1, withscores=True)[0][1]
+        server.client.zrange("{task_queue}:type_bytes", 0, -1, withscores=True)[0][1]
         == history.failed_bytes
     )
 

@@ -110,6 +110,29 @@ def test_a_payload_that_only_new_code_takes_waits_out_the_old_workers(project, w
     assert {task.result(30) for task in tasks} == {"by its handler"}
 
 
+@pytest.mark.parametrize("kind", ["def", "async def"])
+def test_a_task_with_no_retries_reaches_the_live_worker_that_it_fits(project, wq, deploy, kind):
+    deploy(handler("charge", "cents: int", "retries=0").replace("def", kind))
+    deploy(handler("charge", "cents: int, currency: str = 'USD'", "retries=0"))
+
+    tasks = wq.enqueue_many([{"type": "charge", "payload": {"cents": 5, "currency": "EUR"}}] * 50)
+
+    assert {task.result(60) for task in tasks} == {"by its handler"}
+
+
+def test_a_child_that_has_loaded_newer_code_fails_no_task(project, wq, deploy):
+    code = "@wq.task(process=True, retries=0)\ndef {}(): import os; os._exit(1)\n"
+    deploy(code.format("old_name"), WORKQUEUE_CHILD_PROCESSES=1)
+    project.wait_for_state(wq.enqueue("old_name"), "failed")
+    source = project.folder / "app0.py"
+    source.write_text(source.read_text().replace("old_name", "a_new_name"))
+    project.wait_for_state(wq.enqueue("old_name"), "failed", "retry")
+
+    task = project.wait_for_state(wq.enqueue("old_name"), "retry")
+
+    assert task.error.endswith("lacks old_name; restart this worker")
+
+
 @pytest.mark.parametrize("end", ["stop", "kill"])
 def test_a_canarys_schedule_and_limit_go_with_it(project, wq, deploy, end):
     code = "@wq.cron(every={})\ndef sweep(): pass\n"

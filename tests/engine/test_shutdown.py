@@ -83,3 +83,15 @@ def test_a_reload_gives_the_same_grace_and_then_runs_the_task_again(project, bus
 
     handles[0].result(10)
     assert (handles[0].get().retries, len(handles[0].get().attempts)) == (1, 1)
+
+
+def test_a_signal_that_a_launcher_passes_on_is_not_a_second_one(project, busy):
+    worker, handles = busy()
+    # Two of one kind that arrive together would be merged by the kernel.
+    for number in (signal.SIGSTOP, signal.SIGTERM, signal.SIGINT, signal.SIGCONT):
+        worker.signal(number)
+    worker.says("Stopping")
+    release(project)
+
+    assert worker.exit_code() == 0
+    assert handles[0].get().state == "completed"

@@ -240,3 +240,45 @@ def test_waiting_for_redis_to_give_the_parents_results_does_not_count(project, w
     task = wq.enqueue("job", depends_on=parents, timeout=0.3)
 
     assert task.result(30)["parents"] == [None] * 30
+
+
+@pytest.mark.parametrize("seconds", [0.1, 0.3])
+def test_short_blocks_add_up_and_are_charged_to_their_cause(project, wq, seconds):
+    project.worker(TARGET)
+    cause = wq.enqueue("block_again_and_again", {"seconds": seconds}, timeout=3)
+    project.wait_for_state(cause, "active")
+
+    assert wq.enqueue("nap", {"seconds": 0.3}, timeout=1.5).result(30)
+    assert project.wait_for_state(cause, "failed").error == "timed out after 3 s"
+
+
+def test_a_worker_that_never_gets_the_gil_back_is_killed_and_replaced(project, wq):
+    supervisor = project.worker(TARGET, "--processes", 1, WORKQUEUE_LEASE=1, IMPATIENT_WATCHDOG=1)
+    task = wq.enqueue("keep_gil", {"seconds": 3000})
+    running(project, task)
+    task.cancel()
+
+    assert wq.enqueue("nap").result(30) != starts(project)[0]["pid"]
+    assert "killing it" in supervisor.output
+
+
+def test_a_frozen_member_does_not_keep_its_supervisor_from_stopping(project, wq):
+    supervisor = project.worker(TARGET, "--processes", 1, WORKQUEUE_GRACE=1)
+    running(project, wq.enqueue("keep_gil", {"seconds": 3000}))
+
+    assert supervisor.stop() == 0
+
+
+def test_a_thread_that_a_handler_left_does_not_keep_the_worker_from_exiting(project, wq):
+    worker = project.worker(TARGET)
+    project.wait_for_state(wq.enqueue("leave_a_thread", timeout=0.2), "failed")
+
+    assert worker.stop() == 0
+
+
+def test_a_full_executor_does_not_keep_a_task_from_its_parents_results(project, wq):
+    project.worker(TARGET)
+    parents = wq.enqueue_many([{"type": "nothing"}] * 30)
+    running(project, *wq.enqueue_many([{"type": "leave_a_thread"}] * 40))
+
+    assert wq.enqueue("nap", depends_on=parents, timeout=2).result(20)

@@ -13,6 +13,7 @@ from pydantic_core import CoreConfig, SchemaSerializer
 
 from workqueue.errors import InvalidInput, SetupError
 from workqueue.model.jsontext import show_json, write_json
+from workqueue.model.text import digest
 from workqueue.model.validation import explain
 
 _KIND = inspect.Parameter
@@ -61,6 +62,7 @@ class Arguments:
     def __init__(self, task_type: str, function: Callable[..., Any]) -> None:
         self._task_type = task_type
         self._function = function
+        self._schema = ""
         signature = inspect.signature(function, annotation_format=Format.FORWARDREF)
         parameters = list(signature.parameters.values())
         for parameter in parameters:
@@ -97,18 +99,24 @@ class Arguments:
             adapter = _adapter_for(
                 fields, self._catch_all and self._hints.get(self._catch_all, Any)
             )
-            schema = adapter.json_schema()
+            self._schema = show_json(adapter.json_schema())
         except PydanticUserError as error:
             cause = error.message.partition(". ")[0]
             raise SetupError(
                 f"task {self._task_type}: its arguments must be JSON: {cause}"
             ) from None
-        if '"writeOnly": true' in show_json(schema):
+        if '"writeOnly": true' in self._schema:
             raise SetupError(
                 f"task {self._task_type}: a Secret argument would be stored as asterisks; "
                 "pass a name by which the handler can look the secret up"
             )
         return adapter
+
+    @cached_property
+    def signature(self) -> str:
+        """The same for two versions of a function if they take the same payloads."""
+        _ = self.adapter
+        return digest(self._schema)[:8]
 
     @cached_property
     def _simplify(self) -> Callable[[Any], Any]:

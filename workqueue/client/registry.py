@@ -34,9 +34,19 @@ def name_of(function: Hook) -> str:
     return getattr(function, "__name__", repr(function))
 
 
+class Misfit(InvalidInput):
+    """A payload that this worker's function does not take. The next worker's may differ."""
+
+
 def call_with_arguments(function: Hook, arguments: Arguments) -> Callable[[Entry], Any]:
-    """A payload that does not fit is retried, since in a rollout the next worker may differ."""
-    return lambda entry: function(**arguments.from_payload(entry.payload))
+    def call(entry: Entry) -> Any:
+        try:
+            named = arguments.from_payload(entry.payload)
+        except InvalidInput as error:
+            raise Misfit(str(error)) from None
+        return function(**named)
+
+    return call
 
 
 def fallback_handler(process_task: ProcessTask) -> Handler:

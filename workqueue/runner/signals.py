@@ -2,20 +2,24 @@
 
 import signal
 from collections.abc import Callable
+from time import monotonic
 
-RELOAD: signal.Signals | None = getattr(signal, "SIGUSR1", None)
+from workqueue.worker.worker_signals import ECHO_SECONDS, RELOAD, STOP
 
 
 def handle_signals(stop: Callable[[bool], None], reload: Callable[[], None] | None = None) -> None:
-    """`stop` is told whether this is a second signal."""
-    received = 0
+    """`stop` is told whether this is a second signal. An echo of the first is passed over."""
+    first_at: float | None = None
 
     def on_stop(*_: object) -> None:
-        nonlocal received
-        received += 1
-        stop(received > 1)
+        nonlocal first_at
+        if first_at is None:
+            first_at = monotonic()
+            stop(False)
+        elif monotonic() - first_at >= ECHO_SECONDS:
+            stop(True)
 
-    for stop_signal in (signal.SIGINT, signal.SIGTERM):
+    for stop_signal in STOP:
         signal.signal(stop_signal, on_stop)
     if RELOAD and reload:
         signal.signal(RELOAD, lambda *_: reload())
@@ -23,7 +27,7 @@ def handle_signals(stop: Callable[[bool], None], reload: Callable[[], None] | No
 
 
 def restore_stop_signals() -> None:
-    for stop_signal in (signal.SIGINT, signal.SIGTERM):
+    for stop_signal in STOP:
         signal.signal(stop_signal, signal.SIG_DFL)
 
 

@@ -23,10 +23,11 @@ from workqueue.runner import worker as running
 from workqueue.runner.launch import Launch
 from workqueue.runner.reloader import watch_for_changes
 from workqueue.runner.scripts import Script
-from workqueue.runner.signals import RELOAD, handle_signals, hold_reloads
+from workqueue.runner.signals import handle_signals, hold_reloads
 from workqueue.runner.starter import flask_app
 from workqueue.worker.loop import Worker
 from workqueue.worker.parent_death import die_with_parent
+from workqueue.worker.worker_signals import RELOAD
 
 logger = logging.getLogger("workqueue")
 
@@ -35,6 +36,7 @@ _CANNOT_START = 78
 _TICK_SECONDS = 0.2
 _CRASH_PAUSE = 1.0
 _READING_TIMEOUT = 1.0
+_FROZEN_AFTER = 7.0
 _REPORT, _STOP_AT_ONCE = "report", "stop at once"
 _spawn = multiprocessing.get_context("spawn")
 
@@ -102,8 +104,12 @@ class _Member:
         with suppress(OSError):
             self.pipe.send(request)
 
+    @property
+    def silent_for(self) -> float:
+        return time.monotonic() - self._heard_at
+
     def find_stall(self) -> Stall | None:
-        if (seconds := time.monotonic() - self._heard_at) < STALL_SECONDS:
+        if (seconds := self.silent_for) < STALL_SECONDS:
             return self._stall
         return Stall(f"a worker process has been silent for {seconds:.0f} s", not self.has_worked)
 
@@ -125,6 +131,8 @@ class Supervisor:
         self._retired: Reading = {}
         self._start_at = 0.0
         self._stops = 0
+        self._grace = 0.0
+        self._give_up_at = float("inf")
         self._reloads = 0
         self._broken_at_reload = -1
         self._has_loaded = self._is_stopping = False
@@ -144,7 +152,7 @@ class Supervisor:
     def _supervise(self, app: WorkQueue, script: Script | None) -> None:
         self._has_loaded, flask = True, flask_app("worker", app, script)
         flask.before_request(lambda: self._sum_counters(app.counters))
-        app.find_stall = self._find_stall
+        app.find_stall, self._grace = self._find_stall, app.settings.grace
         running.open_metrics_port(self._launch, app, flask)
         handle_signals(lambda _: self._stop(), self._reload)
         if self._watched:
@@ -209,6 +217,8 @@ class Supervisor:
 
     def _stop(self) -> None:
         self._is_stopping = True
+        grace = 0 if self._stops else self._grace
+        self._give_up_at = min(self._give_up_at, time.monotonic() + grace)
         self._stops += 1
 
     def _pass_on_signals(self, member: _Member) -> None:
@@ -218,6 +228,8 @@ class Supervisor:
             member.signal(signal.SIGTERM)
             if member.stops_sent > 1:
                 member.tell(_STOP_AT_ONCE)
+        elif time.monotonic() >= self._give_up_at and member.silent_for > _FROZEN_AFTER:
+            member.process.kill()
         elif member.reloads_before < self._reloads and not member.was_told_to_reload:
             member.was_told_to_reload = True
             member.signal(RELOAD or signal.SIGTERM)

@@ -24,6 +24,7 @@ from workqueue.worker.loop import Worker
 
 logger = logging.getLogger("workqueue")
 
+_EXIT_SECONDS = 5
 _SLOTS = {"thread": "threads", "async": "coroutines", "process": "child processes"}
 
 
@@ -100,10 +101,17 @@ def run_until_stopped(worker: Worker, *, counts_signals: bool = True) -> None:
 
 
 def leave_stuck_handlers(worker: Worker, exit_code: int) -> NoReturn:
-    """Python would wait for threads that a stuck handler has started."""
-    if worker.count_stuck():
+    """Python would wait for ever for the threads that handlers have started and left running."""
+
+    def leave() -> NoReturn:
         logging.shutdown()
         os._exit(exit_code)
+
+    if worker.count_stuck():
+        leave()
+    timer = threading.Timer(_EXIT_SECONDS, leave)
+    timer.daemon = True
+    timer.start()
     sys.exit(exit_code)
 
 

@@ -185,6 +185,7 @@ class Profile(Struct):
     limits: dict[str, Limit]
     schedules: list[str]
     retries: dict[str, int] = {}
+    signatures: dict[str, str] = {}
 
 
 class Held(Message):

@@ -218,7 +218,7 @@ class Dispatcher:
 
     def _abort(self, attempt: Attempt, failure: Failure) -> bool:
         pool = self._pool_for[attempt.handler.pool]
-        failure.runs_on = not pool.can_interrupt
+        failure.runs_on = True
         if not pool.abort(attempt, failure):
             return False
         pool.load -= 1

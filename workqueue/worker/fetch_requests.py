@@ -52,6 +52,11 @@ def profile_of(app: WorkQueue, dispatcher: Dispatcher) -> Profile:
             for task_type, (name, spec) in registry.limits().items()
         },
         schedules=list(registry.schedules),
+        signatures={
+            encode_type(name): each.arguments.signature
+            for name, each in registry.handlers.items()
+            if each.arguments
+        },
         retries={
             encode_type(name): each.options.retries or 0 for name, each in registry.handlers.items()
         },

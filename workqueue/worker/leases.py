@@ -23,7 +23,7 @@ class Leases:
 
     def reconcile(self, in_redis: list[Held], token_in_flight: str | None) -> None:
         mine = {_run_of(attempt): attempt for attempt in self._dispatcher.held}
-        # A thread that runs on keeps its limit's slot, but a hung one must not for ever.
+        # A handler that runs on keeps its limit's slot, but a hung one must not for ever.
         ended_since = monotonic() - self._session.profile.lease / 1000
         lingering = {_run_of(each) for each in self._dispatcher.stuck() if each.ended > ended_since}
         for held in in_redis:

@@ -4,6 +4,7 @@ The thread that runs it owns the worker's state. Every other thread posts events
 """
 
 import logging
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -28,6 +29,7 @@ from workqueue.worker.outage import OutageLog
 from workqueue.worker.pools.base import Event
 from workqueue.worker.pools.child import AppLoader
 from workqueue.worker.runtime import Runtime
+from workqueue.worker.worker_signals import ECHO_SECONDS
 
 logger = logging.getLogger("workqueue")
 
@@ -116,7 +118,10 @@ class Worker:
 
     def find_stall(self) -> Stall | None:
         """For the health checks, from any thread."""
-        return self._lifetime.find_stall() or self._blocked_loop.find_stall()
+        of_pools = filter(None, (pool.find_stall() for pool in self.dispatcher.pools.values()))
+        return (
+            self._lifetime.find_stall() or self._blocked_loop.find_stall() or next(of_pools, None)
+        )
 
     def call_soon(self, call: Callable[[], None]) -> None:
         """Safe in a signal handler, or from another thread."""
@@ -140,7 +145,7 @@ class Worker:
 
     def may_rest(self) -> bool:
         """Asked when there is nothing to claim, which is when a burst may be over."""
-        if not self._burst or self.dispatcher.held or self._acks.hooks.is_busy:
+        if not self._burst or self.dispatcher.held:
             return True
         if self._on_drained and self._on_drained():
             self.call_soon(self._fetcher.look_again)
@@ -246,7 +251,9 @@ class Worker:
             self.beat_soon()
             self.dispatcher.begin_stopping()
             if running := sum(pool.load for pool in self.dispatcher.pools.values()):
-                logger.info("Stopping: %d running tasks have %g s to finish", running, grace)
+                # Said once a second signal would count, which is what a reader may send next.
+                text = f"Stopping: {running} running tasks have {grace:g} s to finish"
+                threading.Timer(ECHO_SECONDS, logger.info, [text]).start()
 
     def _is_over(self) -> bool:
         if not self.stopping:

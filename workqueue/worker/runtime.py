@@ -3,13 +3,15 @@
 import asyncio
 import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import (
     AbstractAsyncContextManager,
     AsyncExitStack,
     ExitStack,
     asynccontextmanager,
     contextmanager,
+    suppress,
 )
 from functools import wraps
 from time import monotonic
@@ -24,14 +26,28 @@ from workqueue.errors import InvalidInput, RedisUnavailable, Retry, SkipRetry, T
 from workqueue.model.jsontext import write_json
 from workqueue.worker.event_loop import EventLoop
 from workqueue.worker.failures import failure_from
+from workqueue.worker.rollouts import Rollouts, is_last_misfit
 
 logger = logging.getLogger("workqueue")
+
+_REDIS_CALLS = 6
 
 
 def _as_wrapper(middleware: Hook) -> Callable[[Attempt], Any]:
     is_async = inspect.isasyncgenfunction(middleware)
     manager = asynccontextmanager(middleware) if is_async else contextmanager(middleware)
     return lambda attempt: manager(CurrentTask(attempt))
+
+
+@contextmanager
+def _excused(attempt: Attempt) -> Iterator[None]:
+    """The time that the worker's own calls to Redis take does not count towards a time-out."""
+    began, attempt.waits_for_redis = monotonic(), True
+    try:
+        yield
+    finally:
+        attempt.excused += monotonic() - began
+        attempt.waits_for_redis = False
 
 
 def _on_own_loop(hook: Hook) -> Hook:
@@ -62,6 +78,9 @@ class Runtime:
         self.has_async_middleware = any(map(inspect.isasyncgenfunction, app.registry.middleware))
         self.fallback = app.registry.handler_for_other_types()
         self.event_loop = EventLoop()
+        self._rollouts = Rollouts(app)
+        # Handlers can fill the event loop's own executor.
+        self._redis_calls = ThreadPoolExecutor(_REDIS_CALLS, "redis-call")
 
     def start(self) -> None:
         for hook in self._registry.on_start:
@@ -76,6 +95,7 @@ class Runtime:
             before_each_hook()
             self._call_hook(hook)
         self.event_loop.close()
+        self._redis_calls.shutdown(wait=False)
 
     def tell_of_failure(self, hook: Hook, attempt: Attempt) -> None:
         if failure := attempt.failure:
@@ -92,7 +112,8 @@ class Runtime:
         running_attempt.set(attempt)
         try:
             if attempt.entry.parents and attempt.entry.parent_results is None:
-                self._fetch_parents(attempt)
+                with _excused(attempt):
+                    self._fetch_parents(attempt)
             result = (
                 self._call_wrapped(attempt)
                 if self._wrappers
@@ -105,11 +126,14 @@ class Runtime:
                 attempt.result = _encode_result(result, attempt)
         except BaseException as error:
             attempt.failure = attempt.failure or failure_from(error, attempt)
+            if is_last_misfit(attempt):
+                with _excused(attempt):
+                    self._rollouts.spare(attempt)
 
     async def run_async(self, attempt: Attempt) -> None:
         try:
             if attempt.entry.parents and attempt.entry.parent_results is None:
-                await asyncio.to_thread(self._fetch_parents, attempt)
+                await self._off_the_loop(self._fetch_parents, attempt)
             if self._wrappers:
                 result = await self._await_wrapped(attempt)
             else:
@@ -118,6 +142,13 @@ class Runtime:
                 attempt.result = _encode_result(result, attempt)
         except BaseException as error:
             attempt.failure = attempt.failure or failure_from(error, attempt)
+            if is_last_misfit(attempt):
+                with suppress(asyncio.CancelledError):
+                    await self._off_the_loop(self._rollouts.spare, attempt)
+
+    async def _off_the_loop(self, call: Callable[[Attempt], None], attempt: Attempt) -> None:
+        with _excused(attempt):
+            await asyncio.get_running_loop().run_in_executor(self._redis_calls, call, attempt)
 
     def _call_wrapped(self, attempt: Attempt) -> Any:
         with ExitStack() as stack:
@@ -141,16 +172,13 @@ class Runtime:
         return None
 
     def _fetch_parents(self, attempt: Attempt) -> None:
-        entry, began, attempt.waits_for_redis = attempt.entry, monotonic(), True
+        entry = attempt.entry
         try:
             entry.parent_results = self._app.store.tasks.parent_results(entry.id, entry.parents)
         except RedisUnavailable as error:
             raise Retry(
                 f"cannot read its parents' results: {error}", delay=1, count=False
             ) from None
-        finally:
-            attempt.excused += monotonic() - began
-            attempt.waits_for_redis = False
 
     def _call_hook(self, hook: Hook, *args: Any) -> None:
         try:

@@ -7,6 +7,7 @@ blocked, by a coroutine that does not yield. Only the attempt that caused it is 
 import threading
 from asyncio import Task
 from collections.abc import Callable, Iterable
+from functools import partial
 from time import monotonic
 
 from workqueue.client.context import Attempt
@@ -14,9 +15,10 @@ from workqueue.worker.event_loop import EventLoop
 from workqueue.worker.pools.base import Pool
 
 _TICK_SECONDS = 0.1
-_LEAST_STALL = 0.25
-# A thread that used the processor for this share of a freeze is the one that kept the GIL.
-_BUSY_SHARE = 0.25
+# A thread or a probe that is later than this was held up, and so were the handlers.
+_LATE_SECONDS = 0.025
+# A thread that used the processor for this share of a freeze is one that kept the GIL.
+_BUSY_SHARE = 0.1
 
 
 class StallMonitor:
@@ -31,13 +33,10 @@ class StallMonitor:
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self.sampled_at = monotonic()
-        self._is_probing = False
-        self._probed_for = 0.0
+        self._probe_sent_at: float | None = None
+        self._is_congested = False
+        self.blocked_for = 0.0
         self.blocker: Attempt | None = None
-
-    @property
-    def blocked_for(self) -> float:
-        return self._probed_for if self._is_probing else 0
 
     def start(self) -> None:
         self.sampled_at = monotonic()
@@ -53,14 +52,19 @@ class StallMonitor:
             elapsed, self.sampled_at = now - self.sampled_at, now
             self.blocker = self._event_loop.running_attempt()
             busy = self._busy_threads(elapsed)
-            if elapsed > _LEAST_STALL:
+            is_frozen, sent_at = elapsed > _TICK_SECONDS + _LATE_SECONDS, self._probe_sent_at
+            if sent_at is None:
+                self.blocked_for = 0
+            else:
+                # A frozen process answers no probe either, through no fault of the event loop.
+                is_own = not is_frozen or self._event_loop.clock in busy
+                waited = self.blocked_for + (elapsed if is_own else _TICK_SECONDS)
+                self.blocked_for = min(waited, now - sent_at)
+            is_held_up = self._is_congested or self.blocked_for > _LATE_SECONDS
+            if is_frozen:
                 self._excuse(now, elapsed, busy, is_frozen=True)
-                if self._event_loop.clock in busy:
-                    self._probed_for += elapsed
-            elif self._is_probing:
-                self._probed_for += elapsed
-                if self._probed_for > _LEAST_STALL:
-                    self._excuse(now, elapsed, {self._event_loop.clock}, is_frozen=False)
+            elif is_held_up:
+                self._excuse(now, elapsed, {self._event_loop.clock}, is_frozen=False)
 
     def _busy_threads(self, elapsed: float) -> set[object]:
         clocks = [self._event_loop.clock, *(c for pool in self._pools for c in list(pool.clocks))]
@@ -78,13 +82,21 @@ class StallMonitor:
         was_blocked = False
         while not self._closed.wait(_TICK_SECONDS):
             self.sample()
-            is_blocked = self.blocked_for > _LEAST_STALL
+            is_blocked = self.blocked_for > 2 * _TICK_SECONDS
             if is_blocked or was_blocked:
                 self._on_block()
             was_blocked = is_blocked
-            if not self._is_probing and self._event_loop.thread:
-                self._is_probing, self._probed_for = True, 0
-                self._event_loop.call_soon(self._end_probe)
+            if self._probe_sent_at is None and self._event_loop.thread:
+                self._probe()
 
-    def _end_probe(self) -> None:
-        self._is_probing = False
+    def _probe(self) -> None:
+        self._probe_sent_at = sent_at = monotonic()
+        self._event_loop.call_soon(partial(self._end_probe, sent_at))
+
+    def _end_probe(self, sent_at: float) -> None:
+        """While they come back late, one follows another, so that short blocks add up too."""
+        self._is_congested = monotonic() - sent_at > _LATE_SECONDS
+        if self._is_congested:
+            self._probe()
+        else:
+            self._probe_sent_at = None

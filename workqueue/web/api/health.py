@@ -4,7 +4,7 @@ from flask import Blueprint, Response
 
 from workqueue.errors import RedisUnavailable, WorkQueueError
 from workqueue.web.api.openapi import Operation, view_of
-from workqueue.web.current import admin, mounted
+from workqueue.web.current import mounted
 from workqueue.web.replies import json_reply
 
 routes = Blueprint("health", __name__)
@@ -32,7 +32,7 @@ def ready() -> Response:
     if stall := mounted().wq.find_stall():
         return _stalled(stall.reason)
     try:
-        admin().ping()
+        mounted().wq.store.check_server()
     except WorkQueueError:
         # No token is needed here, so it does not say where Redis is.
         return json_reply({"error": "Redis is unavailable", "code": RedisUnavailable.code}, 503)

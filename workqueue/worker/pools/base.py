@@ -7,6 +7,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from workqueue.client.context import Attempt, Failure
+from workqueue.model.health import Stall
 from workqueue.worker.runtime import Runtime
 from workqueue.worker.thread_clock import ThreadClock
 
@@ -28,8 +29,6 @@ class Pool(ABC):
     A runner takes an attempt from `ready` and puts it in `running`. When the handler returns just
     as the loop aborts it, both pop it from there, and the one that gets it decides its outcome.
     """
-
-    can_interrupt = True
 
     def __init__(self, size: int, runtime: Runtime, post: Post) -> None:
         self.size = size
@@ -67,6 +66,9 @@ class Pool(ABC):
         most = self.slots + self._prefetch
         unfinished = len(self.arrived) + self.ready.qsize() + len(self.running)
         return max(self.free_slots, min(most - unfinished, most // 2))
+
+    def find_stall(self) -> Stall | None:
+        return None
 
     def dispatch(self) -> None:
         arrived, self.arrived, put = self.arrived, [], self.ready.put

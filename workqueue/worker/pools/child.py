@@ -1,7 +1,6 @@
 """The inside of a child process."""
 
 import os
-import signal
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,12 +11,24 @@ from typing import Any
 
 from workqueue.client.app import WorkQueue
 from workqueue.client.context import Attempt, Claim
-from workqueue.store.protocol import decode_entry
+from workqueue.client.registry import Handler
+from workqueue.errors import Retry
+from workqueue.model.task import TaskOptions
+from workqueue.store.protocol import Entry, decode_entry
 from workqueue.worker.parent_death import die_with_parent
 from workqueue.worker.runtime import Runtime
+from workqueue.worker.worker_signals import ignore_signals
 
 # It loads the application, and calls the given function with it.
 AppLoader = Callable[[Callable[[WorkQueue], None]], None]
+
+
+def _put_off(entry: Entry) -> None:
+    cause = f"a child process has loaded code that lacks {entry.type}; restart this worker"
+    raise Retry(cause, delay=5, count=False)
+
+
+_NEWER_CODE = Handler(_put_off, "process", TaskOptions())
 
 
 class _Parent:
@@ -45,9 +56,7 @@ def serve_parent(load_app: AppLoader, pipe: Connection, stopping: Any) -> None:
     if hasattr(os, "setsid"):
         # A group of its own, so that what a handler starts can be killed along with it.
         os.setsid()
-    # systemd signals every process of a service, but it is the worker that decides when to stop.
-    for stop_signal in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop_signal, lambda *_: None)
+    ignore_signals()
     load_app(partial(_serve, pipe, _Parent(pipe, stopping)))
 
 
@@ -58,7 +67,7 @@ def _serve(pipe: Connection, parent: _Parent, app: WorkQueue) -> None:
         parent.send(None)
         while True:
             entry = decode_entry(pipe.recv_bytes())
-            handler = app.registry.handlers.get(entry.type, runtime.fallback)
+            handler = app.registry.handlers.get(entry.type, _NEWER_CODE)
             attempt = parent.current = Attempt(entry, handler, Claim(parent))
             copy_context().run(runtime.run, attempt)
             parent.current = None

@@ -7,11 +7,13 @@ import signal
 import threading
 from contextlib import suppress
 from functools import partial
+from time import monotonic
 from typing import Any
 
 import msgspec
 
 from workqueue.client.context import Attempt, Failure
+from workqueue.model.health import STALL_SECONDS, Stall
 from workqueue.worker.failures import log_failure
 from workqueue.worker.pools.base import Post
 from workqueue.worker.pools.child import AppLoader, serve_parent
@@ -92,6 +94,8 @@ class _ChildSupervisor:
                 logger.error("A child process failed to start: %s", error)
                 return False
             try:
+                if not child.pipe.poll(STALL_SECONDS) and child.process.is_alive():
+                    logger.warning("A child process is still starting after %d s", STALL_SECONDS)
                 child.receive()
             except EOFError, OSError:
                 self.child, ending = None, child.end(_RESTART_PAUSE)
@@ -116,8 +120,6 @@ class _ChildSupervisor:
 
 
 class ProcessPool(ThreadPool):
-    can_interrupt = True
-
     def __init__(self, size: int, runtime: Runtime, post: Post, load_app: AppLoader) -> None:
         super().__init__(size, runtime, post)
         self._load_app = load_app
@@ -125,6 +127,7 @@ class ProcessPool(ThreadPool):
         self._live: set[_ChildSupervisor] = set()
         self._threads: dict[_ChildSupervisor, threading.Thread] = {}
         self._closed = threading.Event()
+        self._had_child_at = monotonic()
 
     @property
     def needs_event_loop(self) -> bool:
@@ -133,6 +136,11 @@ class ProcessPool(ThreadPool):
     @property
     def slots(self) -> int:
         return len(self._live)
+
+    def find_stall(self) -> Stall | None:
+        if self._live or (seconds := monotonic() - self._had_child_at) < STALL_SECONDS:
+            return None
+        return Stall(f"no child process has been ready for {seconds:.0f} s", is_starting=True)
 
     def begin_stopping(self) -> None:
         super().begin_stopping()
@@ -146,9 +154,14 @@ class ProcessPool(ThreadPool):
             supervisor.dismiss()
 
     def _interrupt(self, runner: Any) -> None:
-        self._live.discard(runner)
+        self._note_gone(runner)
         runner.dismiss()
         super()._interrupt(runner)
+
+    def _note_gone(self, supervisor: _ChildSupervisor) -> None:
+        if supervisor in self._live:
+            self._live.remove(supervisor)
+            self._had_child_at = monotonic()
 
     def _add_thread(self) -> None:
         supervisor = _ChildSupervisor(self._load_app, self._stopping_flag)
@@ -170,7 +183,7 @@ class ProcessPool(ThreadPool):
             attempt = self.ready.get() if supervisor.child else None
             if supervisor.child and (not attempt or supervisor.has_live_child()):
                 return attempt
-            self._post(partial(self._live.discard, supervisor))
+            self._post(partial(self._note_gone, supervisor))
             if attempt:  # The child died while idle. Not having started, the task is given back.
                 self._post(attempt)
             if self.is_stopping:

@@ -14,8 +14,6 @@ _NO_MORE = cast(Attempt, None)
 
 
 class ThreadPool(Pool):
-    can_interrupt = False
-
     @property
     def needs_event_loop(self) -> bool:
         return self._runtime.has_async_middleware

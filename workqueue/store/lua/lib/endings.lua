@@ -11,6 +11,7 @@ local endings = {}
 
 local KEPT_OVERHEAD = 450   -- bytes that Redis spends on a kept task beyond its JSON
 local PARENT_OVERHEAD = 50  -- and on each task that it depends on
+local ONLY_WHILE_LIVE = {'cancel', 'due', 'revoked', 'pardons', 'owes_retry', 'cohort'}
 
 local function ended_lease(ctx, lease, size, has_result)
   local worker, started = lease and lease.worker or '-', lease and lease.started or '-'
@@ -29,7 +30,7 @@ local function end_with_extra(ctx, task, state, outcome)
     (extra.progress and ctx:call('HSTRLEN', ctx.keys.progress, task.id) or 0)
   states.move(ctx, task, state, ended_lease(ctx, outcome.lease or task.lease, size, result))
   endings.free_unique_key(ctx, task)
-  for _, name in ipairs({'cancel', 'due', 'revoked', 'pardons', 'owes_retry', 'cohort'}) do tasks.set(ctx, task, name, nil) end
+  for _, name in ipairs(ONLY_WHILE_LIVE) do tasks.set(ctx, task, name, nil) end
   tasks.set(ctx, task, 'reason', outcome.reason)
   if state == 'failed' then
     failures.add(ctx, task, outcome.group)

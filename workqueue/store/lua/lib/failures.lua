@@ -11,7 +11,8 @@ local failures = {}
 local function count_bytes(ctx, task, sign)
   local group, bytes = task.extra.group, sign * task.lease.weight
   local is_trimmable = task.extra.kept_as == 'trimmable'
-  ctx.changed_groups[group] = (ctx.changed_groups[group] or 0) + (is_trimmable and bytes or 0)
+  local change = ctx.changed_groups[group] or {type = task.type, bytes = 0}
+  ctx.changed_groups[group], change.bytes = change, change.bytes + (is_trimmable and bytes or 0)
   if task.extra.kept_as == 'spared' then ctx:add(ctx.keys.meta, 'bytes:spared', bytes) end
 end
 
@@ -63,14 +64,17 @@ function failures.remove(ctx, task)
   tasks.set(ctx, task, 'group', nil)
 end
 
+local function add_to_score(ctx, index, member, amount)
+  if tonumber(ctx:call('ZINCRBY', index, amount, member)) <= 0 then ctx:write('ZREM', index, member) end
+end
+
 function failures.save(ctx)
   local keys = ctx.keys
-  for group, bytes in pairs(ctx.changed_groups) do
+  for group, change in pairs(ctx.changed_groups) do
     local size = ctx:call('ZCARD', keys.group .. group)
     if size == 0 then ctx:write('ZREM', keys.groups, group) else ctx:write('ZADD', keys.groups, size, group) end
-    if tonumber(ctx:call('ZINCRBY', keys.group_bytes, bytes, group)) <= 0 then
-      ctx:write('ZREM', keys.group_bytes, group)
-    end
+    add_to_score(ctx, keys.type_bytes, change.type, change.bytes)
+    add_to_score(ctx, keys.group_bytes .. change.type, group, change.bytes)
   end
   ctx.changed_groups = {}
 end

@@ -25,7 +25,7 @@ local NAMES = {
   failed = 'failed',              -- sorted set of ids, by end
   canceled = 'canceled',          -- the same
   groups = 'groups',              -- sorted set of failure groups, by size
-  group_bytes = 'group_bytes',    -- sorted set of failure groups, by the bytes that may be trimmed
+  type_bytes = 'type_bytes',      -- sorted set of types, by their failed tasks' trimmable bytes
   cleared = 'cleared',            -- hash: queue -> when its list was found emptied (see cleared.lua)
 
   workers = 'workers',            -- sorted set of worker ids, by last sign of life
@@ -55,6 +55,7 @@ local NAMES = {
   lingering = 'lingering:',       -- worker: hash of "id token" -> limit bucket, for runs told to stop
   group = 'group:',               -- failure group: sorted set of ids, by end
   trimmable = 'trimmable:',       -- failure group: the same, without those that others wait for
+  group_bytes = 'group_bytes:',   -- type: sorted set of its failure groups, by trimmable bytes
   starts = 'starts:',             -- limit bucket: list of recent start times; expires
   sleepers = 'sleepers:',         -- limit bucket: set of queues with a wait set that needs a slot
   parents = 'parents:',           -- id: list of the tasks it depends on

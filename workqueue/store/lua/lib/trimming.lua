@@ -112,11 +112,23 @@ local function forget_or_spare(ctx, task)
   end
 end
 
--- Oldest first, until `excess` is freed. Returns how many tasks it took.
-local function trim_group(ctx, group, bytes, excess)
+-- The member with the most bytes, those bytes, and by how much it leads.
+local function largest_in(ctx, index)
+  local top = ctx:call('ZREVRANGE', index, 0, 1, 'WITHSCORES')
+  return top[1], tonumber(top[2] or 0), math.max((top[2] or 0) - (top[4] or 0), 1)
+end
+
+-- From the type's largest group, oldest first, up to `excess`. Returns how many tasks it took.
+local function trim_type(ctx, task_type, excess)
+  local group, bytes, lead = largest_in(ctx, ctx.keys.group_bytes .. task_type)
+  if not group then
+    ctx:write('ZREM', ctx.keys.type_bytes, task_type)
+    return 0
+  end
   local index, count = ctx.keys.trimmable .. group, 0
+  excess = math.min(excess, lead)
   local most = math.min(math.ceil(ctx:call('ZCARD', index) * excess / bytes), util.STEP_TASKS)
-  if most == 0 then ctx:write('ZREM', ctx.keys.group_bytes, group) end
+  if most == 0 then ctx:write('ZREM', ctx.keys.group_bytes .. task_type, group) end
   for _, task in ipairs(tasks.load_indexed(ctx, index, ctx:call('ZRANGE', index, 0, most - 1))) do
     if excess <= 0 then break end
     excess, count = excess - task.lease.weight, count + 1
@@ -125,22 +137,21 @@ local function trim_group(ctx, group, bytes, excess)
   return count
 end
 
--- It takes from whatever is largest: a failure group, or the results that ended dependents hold.
+-- It takes from whatever is largest: one type's failures, or the results that ended dependents hold.
 local function trim_failed(ctx, policy)
   local taken = 0
   while taken < util.STEP_TASKS do
     local bytes = history.bytes(ctx)
     local excess = bytes.failed - bytes.spared + bytes.for_retries - policy.bytes
     if excess <= 0 then return false end
-    local largest = ctx:call('ZREVRANGE', ctx.keys.group_bytes, 0, 1, 'WITHSCORES')
-    local first, second = tonumber(largest[2] or 0), tonumber(largest[4] or 0)
-    if bytes.for_retries > first then
+    local task_type, type_bytes, lead = largest_in(ctx, ctx.keys.type_bytes)
+    if bytes.for_retries > type_bytes then
       local ids = ctx:call('ZRANGE', ctx.keys.holders, -1, -1)
       for _, task in ipairs(tasks.load_indexed(ctx, ctx.keys.holders, ids)) do forget_or_spare(ctx, task) end
       return #ids > 0   -- what that frees is known only once its parents are unpinned
     end
-    if not largest[1] then return false end
-    taken = taken + GROUP_COST + trim_group(ctx, largest[1], first, math.min(excess, math.max(first - second, 1)))
+    if not task_type then return false end
+    taken = taken + GROUP_COST + trim_type(ctx, task_type, math.min(excess, lead))
     states.commit(ctx)
   end
   return true
