@@ -20,7 +20,7 @@ test: lint
 	$(BIN)/python -m compileall -q workqueue  # the tests start it hundreds of times
 	$(BIN)/pytest -n 3
 
-test-slow: .venv/dev-ready  ## Short chaos runs, and crashes that take a minute
+test-slow: .venv/dev-ready  ## Short chaos runs, and the tests that wait out freezes and crashes
 	$(BIN)/pytest -n 2 -m slow
 
 test-browser: .venv/dev-ready  ## Needs Chromium on PATH

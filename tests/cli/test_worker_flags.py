@@ -78,7 +78,7 @@ def test_the_producer_takes_a_log_dict_too(project):
 
     project.producer("--custom-log-dict", "logs_setup.LOGGING")
 
-    assert project.lines("own.log")[0].startswith("OWN INFO Producer listening")
+    assert project.wait_for_lines(1, "own.log")[0].startswith("OWN INFO Producer listening")
 
 
 def test_a_log_handler_that_cannot_be_made_gives_the_cause(cli, project):

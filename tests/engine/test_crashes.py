@@ -211,6 +211,7 @@ NAPPING = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("other_type", "at_once"), [("job", {1, 100}), ("nap", {25, 26})])
 def test_the_bystanders_of_two_crashes_run_together(project, wq, other_type, at_once):
     project.write("napping.py", NAPPING)

@@ -10,6 +10,8 @@ from tests.engine.stalling import TARGET
 from tests.support.waiting import eventually
 from workqueue import TaskFailed
 
+pytestmark = pytest.mark.slow
+
 HELD = {"until": "go"}
 
 

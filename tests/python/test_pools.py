@@ -1,6 +1,8 @@
 """The three pools side by side, and a worker's life around them."""
 
 import asyncio
+import os
+import signal
 
 import pytest
 
@@ -122,3 +124,14 @@ def test_each_async_job_has_an_asyncio_task_of_its_own(app, queue):
     queue.drain()
 
     assert len(set(seen)) == 300
+
+
+def test_a_reload_signal_to_a_child_fails_no_task(project, start_worker):
+    start_worker()
+    handle = tasks.holds["process"].options(retries=0).enqueue()
+    wait_for(project, handle, "started")
+
+    os.kill(int(details(project, handle, "started")[0]), signal.SIGUSR1)
+    (project.folder / "go").touch()
+
+    assert handle.result(10) == 1

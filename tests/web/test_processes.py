@@ -84,7 +84,7 @@ def test_of_producers_that_start_together_one_gets_the_port(project):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_the_producer_cleanly_and_answers_its_waiters(project, server, number):
-    producer = project.producer()
+    producer = project.producer().says("listening")
     path, children = f"{TASKS}/{create(producer.http)['id']}?wait=30", producer.descendants()
     with ThreadPoolExecutor() as pool:
         waiter = pool.submit(producer.http.get, path)
