@@ -154,7 +154,8 @@ class _Audit:
         winner = next((run for run in runs if run.ended and run.name == outcome.result), None)
         if winner is None:
             return "has a result that none of its runs gave"
-        if later := [run for run in runs if run.attempt > winner.attempt]:
+        # A run can begin late on a frozen worker, and a forgiven crash gives its number back.
+        if later := [r for r in runs if r.attempt > winner.attempt and r.began > winner.began]:
             if not self._froze_between(winner, later[0]):
                 return "has the result of a run that had no reason to be late"
             self.ledger.late_successes += 1
