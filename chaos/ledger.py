@@ -78,7 +78,7 @@ class _Audit:
         self.ledger = Ledger()
         self._evidence = evidence
         self._faults_of: defaultdict[int | None, list[Fault]] = defaultdict(list)
-        for fault in (*evidence.faults, *self._faults_by_handlers()):
+        for fault in (*self._faults_by_handlers(), *evidence.faults):  # the later is blamed first
             self._faults_of[fault.worker].append(fault)
         for order, first_sent in evidence.accepted.values():
             runs = evidence.runs.get(order.id, [])
