@@ -133,6 +133,15 @@ def test_a_child_that_has_loaded_newer_code_fails_no_task(project, wq, deploy):
     assert task.error.endswith("lacks old_name; restart this worker")
 
 
+def test_a_child_fails_an_empty_type_rather_than_putting_it_off(project, server, deploy):
+    deploy(handler("video", options="process=True"), WORKQUEUE_CHILD_PROCESSES=1)
+
+    server.client.rpush("task_queue", '{"type": ""}')
+
+    assert project.wait_for_lines(1)[0].endswith("Error message: task type is empty")
+    eventually(lambda: project.count("failed") == 1)
+
+
 @pytest.mark.parametrize("end", ["stop", "kill"])
 def test_a_canarys_schedule_and_limit_go_with_it(project, wq, deploy, end):
     code = "@wq.cron(every={})\ndef sweep(): pass\n"

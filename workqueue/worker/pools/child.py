@@ -67,7 +67,8 @@ def _serve(pipe: Connection, parent: _Parent, app: WorkQueue) -> None:
         parent.send(None)
         while True:
             entry = decode_entry(pipe.recv_bytes())
-            handler = app.registry.handlers.get(entry.type, _NEWER_CODE)
+            unknown = _NEWER_CODE if entry.type else runtime.fallback
+            handler = app.registry.handlers.get(entry.type, unknown)
             attempt = parent.current = Attempt(entry, handler, Claim(parent))
             copy_context().run(runtime.run, attempt)
             parent.current = None
