@@ -8,8 +8,10 @@ from chaos.faults import LEASE
 from chaos.rig import Rig
 
 _PREFIX = "{task_queue}:"
-PERMANENT_KEYS = {f"{_PREFIX}{name}" for name in ("meta", "queues", "chart", "reserved")}
-_PERMANENT_FIELDS = (b"format", b"taken:", b"total-", b"trimmed:")
+PERMANENT_KEYS = {
+    f"{_PREFIX}{name}" for name in ("meta", "queues", "chart", "reserved", "rules", "sorted")
+}
+_PERMANENT_FIELDS = (b"format", b"last_left", b"taken:", b"total-", b"trimmed:")
 
 
 def wait_for_zero(count: Callable[[], int], timeout: float) -> None:
@@ -43,6 +45,7 @@ def find_leaks(rig: Rig) -> list[str]:
 
     def leaks() -> list[str]:
         keys = {key.decode() for key in client.scan_iter(count=1000)} - PERMANENT_KEYS
+        keys -= {key for key in keys if ":receipts:" in key and client.ttl(key) != -1}
         counts = cast(dict[bytes, bytes], client.hgetall(f"{_PREFIX}meta"))
         return sorted(keys) + [
             f"the count {name.decode()} is {value.decode()}"

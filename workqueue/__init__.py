@@ -17,12 +17,14 @@ from workqueue.errors import (
 lazy from workqueue.client.app import WorkQueue
 lazy from workqueue.client.context import CurrentTask, current_task
 lazy from workqueue.client.handle import TaskHandle
+lazy from workqueue.model.limit import Limit
 
 __version__ = "0.1.0"
 __all__ = [
     "Conflict",
     "CurrentTask",
     "InvalidInput",
+    "Limit",
     "RedisUnavailable",
     "Retry",
     "SkipRetry",

@@ -106,7 +106,8 @@ class SkipRetry(WorkQueueError):
 class Retry(WorkQueueError):
     """Raise this in a handler to run again after `delay` seconds, or the usual backoff.
 
-    With `count=False` the attempt uses up no retry.
+    With `count=False` the attempt uses up no retry. `pause_limit` holds back, for as long, every
+    task that counts with this one: under each of its limits, or under the one that it names.
     """
 
     def __init__(
@@ -115,6 +116,7 @@ class Retry(WorkQueueError):
         *,
         delay: float | timedelta | None = None,
         count: bool = True,
+        pause_limit: bool | str = False,
     ) -> None:
         super().__init__(message)
         if isinstance(message, int | float | timedelta):
@@ -126,3 +128,4 @@ class Retry(WorkQueueError):
         # A wait worked out from a deadline is negative once that has passed.
         self.delay = None if delay is None else max(float(delay), 0)
         self.count = count
+        self.pause_limit = pause_limit

@@ -53,6 +53,10 @@ class FakeQueue:
         found = self._app.admin.iter_tasks(type=task_type, state=state)
         return sorted(found, key=lambda task: (task.created_at, task.id))
 
+    def advance(self, seconds: float) -> None:
+        """Move the queue's clock on. What falls due or expires does so at the next drain()."""
+        self._app.store.tasks.skip_time(by_ms=max(round(seconds * 1000), 0))
+
     def drain(self, timeout: float = 30) -> None:
         """Run tasks until none is left, skipping over delays, backoffs and rate limits."""
         deadline = monotonic() + timeout

@@ -6,8 +6,9 @@ from concurrent.futures import Future, wait
 from datetime import UTC, datetime
 from typing import Any
 
+from workqueue.admin.limits import Limits
 from workqueue.admin.listing import TaskFilter, TaskQuery, list_tasks, matching_ids
-from workqueue.admin.rules import Limits, Schedules
+from workqueue.admin.schedules import Schedules
 from workqueue.errors import Conflict, TaskNotFound
 from workqueue.model.fields import MAX_PARENTS, NAME_PATTERN
 from workqueue.model.task import State, TaskOptions

@@ -65,7 +65,7 @@ def enqueue(
     if wait or wait_timeout is not None:
         _print_results(app.admin, queued.ids, wait_timeout, as_json)
     else:
-        _print_queued(queued, as_json, is_single=file is None)
+        _print_queued(queued, as_json, is_single=file is None, replaces="debounce" in options)
 
 
 def _read_options(flags: dict[str, Any]) -> dict[str, Any]:
@@ -78,7 +78,7 @@ def _read_options(flags: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-def _print_queued(queued: Enqueued, as_json: bool, *, is_single: bool) -> None:
+def _print_queued(queued: Enqueued, as_json: bool, *, is_single: bool, replaces: bool) -> None:
     existing = len(queued.ids) - queued.created
     if as_json and is_single:
         print_json({"id": queued.ids[0], "created": not existing})
@@ -86,7 +86,9 @@ def _print_queued(queued: Enqueued, as_json: bool, *, is_single: bool) -> None:
         print_json({"ids": queued.ids, "created": queued.created})
     elif is_single:
         click.echo(queued.ids[0])
-        if existing:
+        if existing and replaces:
+            note("This task was waiting already, and now has the new payload")
+        elif existing:
             note("Nothing new was queued: this task has that id or unique key already")
     else:
         remark = f"; {existing:,} had an id or unique key that is there already" if existing else ""

@@ -1,4 +1,4 @@
-"""`workqueue workers`, `schedules` and `limits`."""
+"""`workqueue workers` and `schedules`."""
 
 from collections import Counter
 
@@ -52,16 +52,3 @@ def schedules(app: WorkQueue, as_json: bool) -> None:
     )
     headings = ("NAME", "WHEN", "NEXT RUN", "LAST RUN", "SKIPS", "SOURCE", "TYPE")
     return print_table(headings, rows, "No schedules")
-
-
-@operator_command
-def limits(app: WorkQueue, as_json: bool) -> None:
-    """List the rate and concurrency limits."""
-    limits = app.admin.limits.all()
-    if as_json:
-        return print_json({"limits": limits})
-    rows = (
-        (each.name, each.rate_limit, each.max_running, each.key, each.source, ", ".join(each.types))
-        for each in limits
-    )
-    return print_table(("NAME", "RATE", "MAX RUNNING", "KEY", "SOURCE", "TYPES"), rows, "No limits")

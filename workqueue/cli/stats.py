@@ -34,6 +34,13 @@ def _stats(admin: Admin, as_json: bool) -> str:
     lines = table(("QUEUE", *map(str.upper, _COLUMNS), "OLDEST"), rows)
     lines.append(f"\n{counted(len(workers), 'live worker')}")
     for queue in queues:
+        if queue.held_back:
+            held = counted(queue.held_back, "pending task")
+            lines.append(
+                f"{held} held back in {queue.name}, by {'its pause' if queue.paused else 'limits'}"
+            )
+        if queue.total_expired:
+            lines.append(f"{counted(queue.total_expired, 'task')} expired in {queue.name}")
         if queue.pending and queue.name not in served:
             pending = counted(queue.pending, "pending task")
             lines.append(f"No live worker serves {queue.name}, which has {pending}")

@@ -106,6 +106,7 @@ def show(app: WorkQueue, task_id: str, as_json: bool) -> None:
         "Dependents": " ".join(task.dependents) or None,
         "Created": task.created_at,
         "Due": task.run_at,
+        "Expires at": task.expires_at,
         "Started": task.started_at,
         "Ended": task.ended_at,
         "Result": show_json(task.result) if task.state == "completed" else None,

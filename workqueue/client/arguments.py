@@ -74,7 +74,7 @@ class Arguments:
                 f"task {task_type}: {parameter} cannot be filled from a payload, "
                 "whose arguments all have names"
             )
-        self._names = {parameter.name for parameter in parameters.named}
+        self._defaults = {parameter.name: parameter.default for parameter in parameters.named}
         self.keeps_positions = bool(parameters.behind_wrapper) and parameters.takes_positions
         self._takes_any_name = parameters.catch_all is not None
 
@@ -167,7 +167,11 @@ class Arguments:
         return self._reading.signature
 
     def has(self, name: str) -> bool:
-        return self._takes_any_name or name in self._names
+        return self._takes_any_name or name in self._defaults
+
+    def default_of(self, name: str) -> Any:
+        default = self._defaults.get(name)
+        return default.default if isinstance(default, FieldInfo) else default
 
     def by_name(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         positional = self._reading.positional

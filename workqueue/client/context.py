@@ -51,6 +51,7 @@ class Failure(Struct):
     is_for_crash: bool = False
     is_deliberate: bool = False
     delay: float | None = None
+    pause_limit: bool | str = False
     exception: BaseException | None = None
 
 

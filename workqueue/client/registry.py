@@ -26,12 +26,13 @@ _FALLBACK_OPTIONS = TaskOptions.parse({"retries": 0, "backoff": 0})
 
 @dataclass(frozen=True, slots=True)
 class Handler:
+    """`limits` are by name. One that has None gets its figures from another handler."""
+
     call: Callable[[Entry], Any]
     pool: Pool
     options: TaskOptions
     arguments: Arguments | None = None
-    limit: LimitSpec | None = None
-    limit_name: str | None = None
+    limits: dict[str, LimitSpec | None] = field(default_factory=dict)
     retry_on: tuple[type[BaseException], ...] = (BaseException,)
 
 
@@ -62,6 +63,14 @@ def fallback_handler(process_task: ProcessTask) -> Handler:
         "async" if inspect.iscoroutinefunction(process_task) else "thread",
         _FALLBACK_OPTIONS,
     )
+
+
+def check_keys(task_type: str, arguments: Arguments | None, limits: list[LimitSpec]) -> None:
+    for limit in limits:
+        if limit.key and arguments and not arguments.has(limit.key):
+            raise SetupError(f"task {task_type}: key={limit.key!r} is not one of its arguments")
+    if sum(limit.ordered for limit in limits) > 1:
+        raise SetupError(f"task {task_type}: only one of its limits can be ordered")
 
 
 def _refuse_empty_type(_: Entry) -> None:
@@ -123,19 +132,36 @@ class Registry:
                     raise SetupError(f"schedule {name}: {error}") from None
         self.limits()
 
-    def limits(self) -> dict[str, tuple[str, LimitSpec]]:
-        """For each limited type, its limit's name and figures."""
+    def limits(self) -> dict[str, dict[str, LimitSpec]]:
+        """For each type, the figures of its limits, by name."""
         figures: dict[str, LimitSpec] = {}
-        names = {}
+        for name, spec in (*handler.limits.items() for handler in self.handlers.values()):
+            if spec and figures.setdefault(name, spec) != spec:
+                raise SetupError(f"the tasks that share the limit {name} give different figures")
+        limits = {}
         for task_type, handler in self.handlers.items():
-            if handler.limit or handler.limit_name:
-                name = names[task_type] = handler.limit_name or task_type
-                if handler.limit and figures.setdefault(name, handler.limit) != handler.limit:
-                    raise SetupError(
-                        f"the tasks that share the limit {name} give different figures"
-                    )
-        if undefined := set(names.values()) - figures.keys():
-            raise SetupError(
-                f"no task gives the limit {min(undefined)} a rate_limit or max_running"
-            )
-        return {task_type: (name, figures[name]) for task_type, name in names.items()}
+            if undefined := handler.limits.keys() - figures.keys():
+                raise SetupError(
+                    f"no task gives the limit {min(undefined)} a rate_limit, max_running or key"
+                )
+            limits[task_type] = {name: figures[name] for name in handler.limits}
+            ordered = [spec for spec in limits[task_type].values() if spec.ordered]
+            check_keys(task_type, handler.arguments, ordered)
+        return limits
+
+    def check_override(self, name: str, spec: LimitSpec) -> None:
+        """For an operator's limit, as far as the handlers are known here."""
+        for task_type, handler in self.handlers.items():
+            is_limited = name == task_type or name in handler.limits
+            if (
+                is_limited
+                and spec.key
+                and handler.arguments
+                and not handler.arguments.has(spec.key)
+            ):
+                raise InvalidInput(f"key {spec.key!r} is not one of the arguments of {task_type}")
+
+    def is_ordered(self, task_type: str) -> bool:
+        names = self.handlers[task_type].limits if task_type in self.handlers else ()
+        specs = (handler.limits.get(name) for name in names for handler in self.handlers.values())
+        return any(spec and spec.ordered for spec in specs)

@@ -8,7 +8,7 @@ from workqueue.client.structure import find_set_fields
 from workqueue.client.tracing import current_traceparent
 from workqueue.errors import InvalidInput
 from workqueue.model.jsontext import load_json, write_json
-from workqueue.model.task import TaskOptions, TaskSpec
+from workqueue.model.task import DEBOUNCE_IS_UNORDERED, TaskOptions, TaskSpec
 from workqueue.store import NewTask, new_task
 from workqueue.store.protocol import Enqueued, Label
 lazy from workqueue.client.app import WorkQueue
@@ -43,6 +43,8 @@ def prepare(registry: Registry, task: TaskRequest) -> NewTask:
     handler = registry.handlers.get(task.type)
     arguments = handler.arguments if handler else None
     payload = set_fields = None
+    if task.options.debounce and registry.is_ordered(task.type):
+        raise InvalidInput(DEBOUNCE_IS_UNORDERED)
     if arguments and task.source == "call":
         payload, set_fields, _ = arguments.to_payload(task.payload)
     if registry.check_task:

@@ -47,7 +47,7 @@ class Option:
         return read_json(text, subject) if self.metavar == "JSON" else text
 
 
-def _wait_ms(seconds: float) -> int | None:
+def wait_ms(seconds: float) -> int | None:
     return math.ceil(seconds * 1000) or None
 
 
@@ -65,6 +65,13 @@ class HandlerOptions(TypedDict, total=False):
     backoff: Annotated[
         float | timedelta | None, Option(Seconds, "SECONDS", "The wait before the first retry.")
     ]
+    max_backoff: Annotated[
+        float | timedelta | None, Option(Seconds, "SECONDS", "The longest wait before a retry.")
+    ]
+    expires: Annotated[
+        float | timedelta | None,
+        Option(PositiveSeconds, "SECONDS", "Cancel it if it waits this long.", for_scripts=wait_ms),
+    ]
     timeout: Annotated[
         float | timedelta | None,
         Option(PositiveSeconds, "SECONDS", "The limit on each attempt."),
@@ -75,7 +82,7 @@ class Options(HandlerOptions, total=False):
     id: Annotated[str | None, Option(Name, "ID", "Makes a resend harmless.", is_kept=False)]
     delay: Annotated[
         float | timedelta | None,
-        Option(Seconds, "SECONDS", "Start after this long.", is_kept=False, for_scripts=_wait_ms),
+        Option(Seconds, "SECONDS", "Start after this long.", is_kept=False, for_scripts=wait_ms),
     ]
     run_at: Annotated[
         datetime | str | None,
@@ -83,7 +90,16 @@ class Options(HandlerOptions, total=False):
     ]
     unique: Annotated[
         str | None,
-        Option(UniqueKey, "KEY", "One live task for each key.", for_scripts=digest),
+        Option(UniqueKey, "KEY", "One live task of its type for each key.", for_scripts=digest),
+    ]
+    debounce: Annotated[
+        float | timedelta | None,
+        Option(
+            PositiveSeconds,
+            "SECONDS",
+            "Replace the task with this unique key, and wait this long for more.",
+            for_scripts=wait_ms,
+        ),
     ]
     depends_on: Annotated[
         Sequence[TaskReference | str] | None,

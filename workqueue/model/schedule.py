@@ -14,7 +14,7 @@ from workqueue.model.jsontext import write_json
 from workqueue.model.task import TaskSpec
 from workqueue.model.validation import MAX_SECONDS, AsNumber, InputModel
 
-_ONE_TASK_ONLY = ("id", "run_at", "depends_on")
+_ONE_TASK_ONLY = ("id", "run_at", "depends_on", "debounce")
 
 
 @cache

@@ -41,6 +41,7 @@ class _TaskFields(View):
     dependents: list[str] = Field([], description="Up to 100 tasks that still wait for this one.")
     created_at: datetime
     run_at: datetime | None = Field(None, description="When a delayed task or retry is due.")
+    expires_at: datetime | None = Field(None, description="When it will no longer start.")
     started_at: datetime | None = None
     ended_at: datetime | None = None
     waiting_for: str | None = Field(None, description="Why the task has not started.")
@@ -70,6 +71,8 @@ class QueueStats(View):
     scheduled: int
     blocked: int
     pending: int
+    held_back: int = Field(description="The pending tasks that a limit or a pause holds back.")
+    ready: int = Field(description="The other pending tasks, which only need a worker.")
     active: int
     retry: int
     completed: int
@@ -79,6 +82,7 @@ class QueueStats(View):
     oldest_age: float | None = Field(description="Seconds that the oldest pending task has waited.")
     total_done: int = Field(description="Tasks ever completed, kept or not.")
     total_failed: int = Field(description="Tasks that ever failed for good, kept or not.")
+    total_expired: int = Field(description="Tasks that were ever canceled by `expires`.")
 
 
 class HistoryStats(View):
@@ -150,6 +154,12 @@ class ScheduleInfo(View):
     last_skip: datetime | None = None
 
 
+class ValueLimit(View):
+    value: str
+    rate_limit: str | None = None
+    max_running: int | None = None
+
+
 class LimitInfo(View):
     name: str
     source: Literal["api", "code"]
@@ -157,3 +167,5 @@ class LimitInfo(View):
     rate_limit: str | None = None
     max_running: int | None = None
     key: str | None = None
+    ordered: bool = False
+    values: list[ValueLimit] = Field([], description="The key's values with figures of their own.")

@@ -8,6 +8,7 @@ from workqueue.store.adoption import adopt_bare_entries
 from workqueue.store.enqueuing import Enqueuing
 from workqueue.store.fleet import Fetched, Session, heartbeat_interval, live_workers
 from workqueue.store.inbox import Inbox
+from workqueue.store.limits import StoredLimit, decode_rule, encode_rule, key_text
 from workqueue.store.migration import Migration
 from workqueue.store.new_tasks import NewTask, from_spec, new_task
 from workqueue.store.peek import Peek
@@ -26,9 +27,13 @@ __all__ = [
     "News",
     "Session",
     "Store",
+    "StoredLimit",
+    "decode_rule",
+    "encode_rule",
     "fake_connector",
     "from_spec",
     "heartbeat_interval",
+    "key_text",
     "new_task",
 ]
 

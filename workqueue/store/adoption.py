@@ -30,13 +30,15 @@ def _read_entry(entry: bytes, queue: str) -> NewTask:
         return from_junk(entry, queue, str(error))
 
 
-def adopt_bare_entries(client: Client, queue: str) -> None:
-    entries = client.ask("read_bare", queue=queue)["blobs"]
+def adopt_bare_entries(client: Client, queue: str, position: int | None = None) -> None:
+    entries = client.ask("read_bare", queue=queue, position=position)["blobs"]
     tasks = list(next(in_steps([_read_entry(entry, queue) for entry in entries])))
     while tasks:
         blobs = [*(entries[at], task.body) for at, task in enumerate(tasks)]
         headers = [task.header() for task in tasks]
-        reply = client.ask("adopt", *blobs, resend=False, queue=queue, new_tasks=headers)
+        reply = client.ask(
+            "adopt", *blobs, resend=False, queue=queue, position=position, new_tasks=headers
+        )
         if "refusals" not in reply:
             return
         for refusal in reply["refusals"]:

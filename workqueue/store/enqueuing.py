@@ -9,7 +9,7 @@ import msgspec
 
 from workqueue.errors import Conflict, InvalidInput, NotReplicated, RedisUnavailable, TooLarge
 from workqueue.model.fields import MAX_PARENTS
-from workqueue.model.task import MAX_BATCH_BYTES, MAX_BATCH_TASKS
+from workqueue.model.task import DEBOUNCE_IS_UNORDERED, MAX_BATCH_BYTES, MAX_BATCH_TASKS
 from workqueue.store.new_tasks import NewTask
 from workqueue.store.protocol import Enqueued, Label, Message, without_none
 from workqueue.store.redis.client import Client
@@ -76,6 +76,10 @@ def refusal_error(refusal: dict[str, Any], task_id: str) -> Conflict | InvalidIn
         return InvalidInput(
             f"depends_on names {refusal['parent']!r}, which is unknown or no longer kept"
         )
+    if refusal["cause"] == "debounce_ordered":
+        return InvalidInput(DEBOUNCE_IS_UNORDERED)
+    if refusal["cause"] == "debounce_too_early":
+        return Conflict("debounce cannot be used until every worker runs this release")
     return Conflict("there are 1,000 queues in use, which is the limit")
 
 

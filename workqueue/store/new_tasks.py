@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw
 
 from workqueue.model.jsontext import write_json
-from workqueue.model.options import OPTIONS
+from workqueue.model.options import OPTIONS, wait_ms
 from workqueue.model.task import DEFAULT_QUEUE, TaskOptions, TaskSpec
 from workqueue.model.text import digest, shorten
 from workqueue.store.protocol import Body, encode_type, without_none
@@ -62,17 +62,21 @@ def new_task(
     """
     retries, queue = options.retries, options.queue
     body = Body(type=task_type, payload=Raw(payload), **of_call)
-    for_scripts = {}
+    for_scripts: dict[str, Any] = {}
     if registered is not None:
         body.declared, body.backoff = True, registered.backoff
         retries = registered.retries if retries is None else retries
         queue = queue or registered.queue
+        if registered.expires:
+            body.expires, for_scripts["expires"] = registered.expires, wait_ms(registered.expires)
     for name in options.model_fields_set:
         option, value = OPTIONS.get(name), getattr(options, name)
         if option and option.is_kept:
             setattr(body, name, value)
         if option and option.for_scripts and (converted := option.for_scripts(value)) is not None:
             for_scripts[name] = converted
+    if options.debounce:
+        options.check_debounce()
     if options.metadata:
         body.metadata = Raw(write_json(options.metadata, "metadata"))
     if options.id:

@@ -9,7 +9,6 @@ import msgspec
 from msgspec import Raw, Struct, defstruct, field
 
 from workqueue.model.jsontext import load_json
-from workqueue.model.limit import LimitSpec
 from workqueue.model.options import KEPT_OPTIONS, HasOptions
 from workqueue.model.views import TaskInfo
 
@@ -147,6 +146,8 @@ class Report(Message):
     needs_handler: bool = False
     runs_on: bool = False
     is_for_crash: bool = False
+    pause: int | None = None
+    paused_limit: str | None = None
 
 
 class QueueShare(Message, rename={"virtual_time": "pass"}):
@@ -156,22 +157,6 @@ class QueueShare(Message, rename={"virtual_time": "pass"}):
     weight: int
     virtual_time: float = 0
     turn: int = 0
-
-
-class Limit(Message):
-    name: str
-    rate_limit: str | None = None
-    starts: int | None = None
-    window: int | None = None
-    max_running: int | None = None
-    key: str | None = None
-
-
-def stored_limit(name: str, spec: LimitSpec) -> Limit:
-    limit = Limit(encode_type(name), **spec.model_dump())
-    if rate := spec.rate():
-        limit.starts, limit.window = rate[0], rate[1] * 1000
-    return limit
 
 
 class Capacity(Message, kw_only=True):
@@ -188,13 +173,18 @@ class FetchRequest(Capacity, kw_only=True):
     start_within: int
     max_tasks: int
     pools: dict[str, Pool] = {}
-    limits: dict[str, Limit] = {}
+    rules: dict[str, Raw] = {}
+    reads_ahead: bool = False
     has_fallback: bool = False
     strict: bool = False
 
 
 class FetchReply(Message):
-    """`runs` says which queue the claimed entries came from: a name and a count, in order."""
+    """`runs` says which queue the claimed entries came from: a name and a count, in order.
+
+    `bare` is a queue, and where in its list another client's entries begin. `rated` and `expiring`
+    name claimed entries by position, the latter with a deadline.
+    """
 
     now: int
     registered: bool
@@ -202,14 +192,18 @@ class FetchReply(Message):
     unfilled: Capacity | None = None
     queues: list[QueueShare] = []
     due: int | None = None
-    bare: str | None = None
+    bare: tuple[str, int] | None = None
+    has_rules: bool = False
+    has_sorted_some: bool = False
+    has_unsorted: bool = False
     default_is_empty: bool = False
     rated: list[int] = []
+    expiring: list[tuple[int, int]] = []
     runs: list[tuple[str, int]] = []
 
 
 class Profile(Struct):
-    """What a worker tells the fleet about itself. Types are encoded."""
+    """What a worker tells the fleet about itself. Types are encoded, and each Rule is JSON."""
 
     host: str
     pid: int
@@ -219,8 +213,8 @@ class Profile(Struct):
     weights: list[int]
     types: list[str]
     concurrency: dict[str, int]
-    limits: dict[str, Limit]
     schedules: list[str]
+    rules: dict[str, str] = {}
     retries: dict[str, int] = {}
     signatures: dict[str, str] = {}
 
@@ -232,6 +226,7 @@ class Held(Message):
     token: str
     cancel: bool = False
     is_over: bool = False
+    keeps_turn: bool = False
 
 
 class Recovered(Message):

@@ -10,8 +10,9 @@ from workqueue.errors import Conflict
 from workqueue.model.limit import LimitSpec
 from workqueue.model.schedule import ScheduleSpec
 from workqueue.model.task import TaskOptions
+from workqueue.store.limits import StoredLimit, stored_limit
 from workqueue.store.new_tasks import from_spec
-from workqueue.store.protocol import Limit, encode_type, stored_limit, without_none
+from workqueue.store.protocol import encode_type, without_none
 from workqueue.store.redis.client import Client
 
 # A schedule as lua/schedules.lua gives it.
@@ -65,20 +66,28 @@ class RuleStore:
         )
         return reply["outcome"], reply.get("id")
 
-    def limits(self) -> list[Limit]:
+    def limits(self) -> list[StoredLimit]:
         """Those that operators have set."""
         stored = self._client.ask("limits")["blobs"]
-        return [msgspec.json.decode(each, type=Limit) for each in stored]
+        return [msgspec.json.decode(each, type=StoredLimit) for each in stored]
 
-    def set_limit(self, name: str, spec: LimitSpec | None) -> None:
-        """Sets an operator's limit, or with no spec removes it."""
-        limit = msgspec.json.encode(stored_limit(name, spec)).decode() if spec else None
-        self._client.ask("limits", name=encode_type(name), limit=limit)
+    def set_limit(self, name: str, spec: LimitSpec | None, value: str | None) -> None:
+        """Sets an operator's limit, or one value's figures, or with no spec removes that."""
+        limit = msgspec.json.encode(stored_limit(name, spec, value)).decode() if spec else None
+        if "is_full" in self._client.ask(
+            "limits", name=encode_type(name), limit=limit, value=value
+        ):
+            raise Conflict("10,000 values have figures of their own, which is the limit")
 
     def wake_held_back(self, queues: Iterable[str]) -> None:
         """Have tasks that wait for a limit or a worker judged afresh."""
         for queue, kind in product(queues, ("type", "limit")):
-            cursor = None
-            while cursor != "0":
-                reply = self._client.ask("wake_wait_sets", kind=kind, queue=queue, cursor=cursor)
-                cursor = reply["cursor"]
+            self._wake(queue, kind=kind)
+
+    def _wake(self, queue: str, **index: Any) -> None:
+        cursor = None
+        while cursor != "0":
+            reply = self._client.ask("wake_wait_sets", queue=queue, cursor=cursor, **index)
+            cursor = reply["cursor"]
+            for task_type in reply.get("rings", ()):
+                self._wake(queue, type=task_type)

@@ -1,6 +1,7 @@
 """From stored tasks to what users are shown."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from itertools import batched
 from typing import Any
 
@@ -43,11 +44,17 @@ def _describe(view: View, blobs: tuple[bytes, ...]) -> TaskInfo:
     return task
 
 
+def _moment(epoch_ms: int) -> str:
+    moment = datetime.fromtimestamp(epoch_ms / 1000, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
 def _waiting_for(task: TaskInfo, view: View, body: Body) -> str | None:
     if task.state in ("scheduled", "retry") and task.run_at:
-        due = task.run_at.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        return f"its {'retry ' if task.state == 'retry' else ''}time, {due}"
+        return f"its {'retry ' if task.state == 'retry' else ''}time, {_moment(view['run_at'])}"
     if task.state == "blocked":
+        if "follows" in view:
+            return f"task {view['follows']}, which has its unique key, to end"
         if "failed_parent" in view:
             return f"task {view['failed_parent']}, which has failed; retry that task to go on"
         if len(task.depends_on) == 1:
@@ -61,8 +68,11 @@ def _waiting_for(task: TaskInfo, view: View, body: Body) -> str | None:
         return f"a worker: there is no live worker on the queue {task.queue}"
     if "taken_as" not in view or (view["taken_as"] == "fallback" and body.declared):
         return f"a worker: no live worker on the queue {task.queue} has a handler for {task.type}"
-    if view.get("wait_set", "").startswith("limit:"):
-        return f"the limit {decode_type(view['wait_set'].split(':')[1])}"
+    if "turn_holder" in view:
+        return f"its turn: task {view['turn_holder']} has the same key, and has not ended"
+    if "limit" in view:
+        pause = f", paused until {_moment(view['paused_until'])}" if "paused_until" in view else ""
+        return f"the limit {decode_type(view['limit'])}{pause}"
     if "crashes" in view:
         return (
             f"its turn: {view['crashes']} workers have died under it, so it runs apart from "

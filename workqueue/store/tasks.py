@@ -147,5 +147,5 @@ class TaskStore:
         """Redis's clock. It also shows that Redis answers, and that its data can be read."""
         return int(self._client.ask("now")["now"])
 
-    def skip_time(self, queues: Sequence[str]) -> bool:
-        return bool(self._client.ask("skip_time", queues=queues)["skipped"])
+    def skip_time(self, queues: Sequence[str] = (), by_ms: int | None = None) -> bool:
+        return bool(self._client.ask("skip_time", queues=queues, by=by_ms)["skipped"])

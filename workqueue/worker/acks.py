@@ -47,6 +47,7 @@ class Acks:
         self._counters = app.counters
         self.hooks = FailureHooks(app.registry.on_failure, runtime, self.add, on_loop)
         self.batches: deque[AckBatch] = deque()
+        self.has_paused_limit = False
 
     def add(self, report: Report, attempt: Attempt | None = None) -> None:
         batch = self._open_batch()
@@ -101,6 +102,7 @@ class Acks:
 
     def _add_failure(self, attempt: Attempt, failure: Failure) -> None:
         report = failure_report(attempt, failure)
+        self.has_paused_limit |= report.pause is not None
         if report.verdict == "fail" and not failure.is_cancel:
             self.hooks.add(report, attempt)
         else:

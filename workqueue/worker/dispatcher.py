@@ -152,6 +152,9 @@ class Dispatcher:
                 pool.tune_prefetch(ended)
         if ran:
             self._acks.record(ran)
+        if self._acks.has_paused_limit:  # which may be one that a prefetched task is under
+            self._acks.has_paused_limit = False
+            self.give_back_waiting()
 
     def enforce_deadlines(self, now: float) -> None:
         self.next_deadline = NEVER

@@ -15,7 +15,7 @@ from workqueue.client.registry import Misfit
 from workqueue.errors import Retry, SkipRetry
 from workqueue.model.text import digest, inert_lines, one_line, shorten
 from workqueue.model.validation import MAX_SECONDS
-from workqueue.store.protocol import Report
+from workqueue.store.protocol import Report, encode_type
 
 logger = logging.getLogger("workqueue.task")
 
@@ -47,6 +47,7 @@ def failure_from(error: BaseException, attempt: Attempt) -> Failure:
     failure = Failure(shorten(message, _MAX_ERROR), kind, exception=error)
     if isinstance(error, Retry):
         failure.delay, failure.uses_retry, failure.is_deliberate = error.delay, error.count, True
+        failure.pause_limit = _limit_to_pause(error.pause_limit, attempt)
         return failure
     is_retried = isinstance(error, (Misfit, *attempt.handler.retry_on))
     failure.may_retry = is_retried and not isinstance(error, SkipRetry)
@@ -54,6 +55,16 @@ def failure_from(error: BaseException, attempt: Attempt) -> Failure:
     if not attempt.canceled:
         log_failure(attempt, failure)
     return failure
+
+
+def _limit_to_pause(wanted: bool | str, attempt: Attempt) -> bool | str:
+    """A name that is none of its limits' must not leave the vendor unprotected."""
+    if not isinstance(wanted, str) or wanted in attempt.handler.limits:
+        return wanted
+    if wanted != attempt.entry.type:
+        names = one_line(attempt.entry.type), one_line(wanted)
+        logger.warning("Task %s has no limit named %s, so all its limits are paused", *names)
+    return True
 
 
 def _is_own(frame: FrameType) -> bool:
@@ -120,17 +131,23 @@ def _group(task_type: str, kind: str, message: str) -> str:
 def _backoff(attempt: Attempt) -> float:
     first: float = attempt.option("backoff") or 0
     doubled = first * 2.0 ** min(attempt.entry.retried, 64)
-    return min(doubled, max(first, _MAX_BACKOFF)) * random.uniform(1, _JITTER)
+    stretch, longest = random.uniform(1, _JITTER), attempt.option("max_backoff")
+    if longest is None:
+        return min(doubled, max(first, _MAX_BACKOFF)) * stretch
+    return min(doubled * stretch, float(longest))
 
 
 def failure_report(attempt: Attempt, failure: Failure) -> Report:
     entry, retries_left = attempt.entry, attempt.retries - failure.uses_retry
     report = Report(entry.id, attempt.claim.token, "fail", failure.message, failure.traceback)
     report.runs_on, report.is_for_crash = failure.runs_on, failure.is_for_crash
+    delay = _backoff(attempt) if failure.delay is None else failure.delay
+    delay_ms = round(min(delay, MAX_SECONDS) * 1000)
+    if limit := failure.pause_limit:
+        report.pause = delay_ms
+        report.paused_limit = encode_type(limit) if isinstance(limit, str) else None
     if failure.may_retry and retries_left >= 0:
-        delay = _backoff(attempt) if failure.delay is None else failure.delay
-        report.verdict, report.retries_left = "retry", retries_left
-        report.delay = round(min(delay, MAX_SECONDS) * 1000)
+        report.verdict, report.retries_left, report.delay = "retry", retries_left, delay_ms
     else:
         report.group = _group(entry.type, failure.kind, failure.message)
     return report

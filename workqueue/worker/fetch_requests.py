@@ -8,9 +8,12 @@ import socket
 import time
 from functools import partial
 
+from msgspec import Raw
+
 from workqueue.client.app import WorkQueue
 from workqueue.model.task import DEFAULT_QUEUE
 from workqueue.settings import DEFAULT_WEIGHTS
+from workqueue.store import encode_rule
 from workqueue.store.protocol import (
     ANY_TYPE,
     Capacity,
@@ -18,7 +21,6 @@ from workqueue.store.protocol import (
     Profile,
     QueueShare,
     encode_type,
-    stored_limit,
 )
 from workqueue.worker.dispatcher import Dispatcher
 
@@ -36,6 +38,16 @@ def queue_weights(app: WorkQueue) -> dict[str, int]:
     return app.settings.queues or DEFAULT_WEIGHTS | own
 
 
+def _rules_of(app: WorkQueue) -> dict[str, str]:
+    rules = {}
+    for task_type, limits in app.registry.limits().items():
+        handler = app.registry.handlers[task_type]
+        if handler.arguments and (limits or handler.options.expires):
+            rule = encode_rule(limits, handler.arguments.default_of, handler.options.expires)
+            rules[encode_type(task_type)] = rule
+    return rules
+
+
 def profile_of(app: WorkQueue, dispatcher: Dispatcher) -> Profile:
     registry, weights = app.registry, queue_weights(app)
     return Profile(
@@ -47,10 +59,7 @@ def profile_of(app: WorkQueue, dispatcher: Dispatcher) -> Profile:
         weights=list(weights.values()),
         types=[*map(encode_type, registry.handlers), *([ANY_TYPE] if registry.fallback else [])],
         concurrency={name: pool.size for name, pool in dispatcher.pools.items()},
-        limits={
-            encode_type(task_type): stored_limit(name, spec)
-            for task_type, (name, spec) in registry.limits().items()
-        },
+        rules=_rules_of(app),
         schedules=list(registry.schedules),
         signatures={
             encode_type(name): each.arguments.signature
@@ -76,23 +85,28 @@ class FetchRequests:
                 encode_type(name): dispatcher.pool_name(each.pool)
                 for name, each in handlers.items()
             },
-            limits=profile.limits,
+            rules={task_type: Raw(rule) for task_type, rule in profile.rules.items()},
             fallback_pool=dispatcher.pool_name(dispatcher.fallback.pool),
             has_fallback=app.registry.fallback is not None,
             strict=app.settings.strict_queues,
         )
 
-    def next(self, *, prefetch: bool) -> FetchRequest | None:
+    def next(
+        self, *, prefetch: bool, reads_ahead: bool, even_if_full: bool = False
+    ) -> FetchRequest | None:
         """None if nothing should be claimed now."""
         pools = self._dispatcher.pools
         room = {name: pool.room if prefetch else pool.free_slots for name, pool in pools.items()}
         # A quick pool has room again within a moment, so its tasks are not worth getting past.
         will_have_room = prefetch and any(pools[n].is_quick and not room[n] for n in pools)
         if will_have_room or not any(room.values()) or not self._dispatcher.allowance:
-            return None
+            if not even_if_full:
+                return None
+            room = dict.fromkeys(room, 0)
         return self._request(
             token=str(next(self._tokens)),
             room=room,
+            reads_ahead=reads_ahead,
             max_tasks=min(sum(room.values()), self._dispatcher.allowance),
             queues=self.shares or self._fresh_shares,
             cohort=self._dispatcher.suspects.cohort,

@@ -14,6 +14,7 @@ from workqueue.store.protocol import Capacity, FetchRequest
 from workqueue.worker.acks import AckBatch, Acks
 from workqueue.worker.dispatcher import NEVER, Dispatcher
 from workqueue.worker.fetch_requests import FetchRequests
+from workqueue.worker.read_ahead import ReadAhead
 from workqueue.worker.serial_executor import SerialExecutor
 lazy from workqueue.worker.loop import Loop
 
@@ -49,26 +50,40 @@ class Fetcher:
         self._was_woken = False
         self._unfilled: Capacity | None = None
         self._has_more = False
-        self._bare_queue: str | None = None
+        self._bare: tuple[str, int | None] | None = None
+        self._read_ahead = ReadAhead()
         self.waiting: FetchRequest | None = None
-        self.task_due = NEVER
+        self._task_due = NEVER
         self._peek = app.store.peek(partial(loop.call_soon, self._note_bare)) if peeks else None
+
+    @property
+    def due(self) -> float:
+        """When step() next has something to do, if nothing happens meanwhile."""
+        return min(self._task_due, self._read_ahead_due)
+
+    @property
+    def _read_ahead_due(self) -> float:
+        return NEVER if self.waiting or self._loop.stopping else self._read_ahead.due
 
     def step(self, now: float) -> bool:
         """Makes a round trip if there is reason to, and says whether it did."""
-        if self._bare_queue:
+        if self._bare:
             self._dispatcher.dispatch()
-            queue, self._bare_queue = self._bare_queue, None
-            self._store.adopt(queue)
+            bare, self._bare = self._bare, None
+            self._store.adopt(*bare)
 
-        is_due, stopping = now >= self.task_due, self._loop.stopping
+        is_due, stopping = now >= self._task_due, self._loop.stopping
         fetch, wake = None, False
         if self.waiting:
             is_outdated = is_due or stopping or self._requests.outgrows(self.waiting)
             wake = is_outdated and not self._was_woken
         elif not stopping and len(self._ack_batches) <= 1:
-            if is_due or self._may_find_more():
-                fetch = self._requests.next(prefetch=True)
+            must_read = now >= self._read_ahead_due
+            if is_due or must_read or self._may_find_more():
+                reads_ahead = now >= self._read_ahead.allowed_at
+                fetch = self._requests.next(
+                    prefetch=True, reads_ahead=reads_ahead, even_if_full=must_read
+                )
             elif not self._ack_batches:
                 self._begin_wait()
         if not (self._ack_batches or fetch or wake or is_due or self._has_more):
@@ -78,7 +93,7 @@ class Fetcher:
         reply = self._round_trip(fetch, wake)
         self._was_woken |= wake
         if is_due:
-            self.task_due = NEVER
+            self._task_due = NEVER
         self._take_claims(reply, fetch, sent_at)
         return True
 
@@ -93,10 +108,11 @@ class Fetcher:
         self._wait_thread.close()
 
     def _note_bare(self) -> None:
-        self._bare_queue = self._bare_queue or DEFAULT_QUEUE
+        self._bare = self._bare or (DEFAULT_QUEUE, None)
 
     def _may_find_more(self) -> bool:
-        return self._unfilled is None or self._requests.outgrows(self._unfilled)
+        may_free_slot = self._read_ahead.has_rules and bool(self._ack_batches)
+        return self._unfilled is None or may_free_slot or self._requests.outgrows(self._unfilled)
 
     def _round_trip(self, fetch: FetchRequest | None, wake: bool) -> Fetched:
         batch = self._ack_batches.popleft() if self._ack_batches else AckBatch()
@@ -119,7 +135,9 @@ class Fetcher:
 
     def _begin_wait(self) -> None:
         self._dispatcher.dispatch()
-        if self._loop.may_rest() and (fetch := self._requests.next(prefetch=False)):
+        if not self._loop.may_rest():
+            return
+        if fetch := self._requests.next(prefetch=False, reads_ahead=True):
             self.waiting, self._was_woken = fetch, False
             self._wait_thread.add(partial(self._wait, fetch, monotonic()))
 
@@ -153,10 +171,12 @@ class Fetcher:
             self._loop.beat_soon()
         if fetch is None:
             # Only a fetch learns when a rate limit next opens, so that time is kept.
-            self.task_due = min(due, self.task_due)
+            self._task_due = min(due, self._task_due)
             return
-        self.task_due, self._unfilled, self._requests.shares = due, reply.unfilled, reply.queues
-        self._bare_queue = reply.bare or self._bare_queue
+        self._task_due, self._unfilled, self._requests.shares = due, reply.unfilled, reply.queues
+        self._bare = reply.bare or self._bare
+        if fetch.reads_ahead:
+            self._read_ahead.note(reply, len(entries), now)
         if reply.default_is_empty and self._peek:
             self._peek.arm()
         claim = Claim(
@@ -168,6 +188,9 @@ class Fetcher:
             start_by = min(claim.start_by, start_window.local_time(reply.now + fetch.start_within))
             for at in reply.rated:
                 claims[at] = replace(claims[at], start_by=start_by, promised_ms=fetch.start_within)
+        for at, deadline in reply.expiring:
+            start_by = min(claims[at].start_by, start_window.local_time(deadline))
+            claims[at] = replace(claims[at], start_by=start_by)
         self._dispatcher.accept(entries, claims)
         if self._loop.stopping:
             self._dispatcher.give_back_waiting()

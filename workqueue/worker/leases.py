@@ -23,13 +23,16 @@ class Leases:
 
     def reconcile(self, in_redis: list[Held], token_in_flight: str | None) -> None:
         mine = {_run_of(attempt): attempt for attempt in self._dispatcher.held}
-        # A handler that runs on keeps its limit's slot, but a hung one must not for ever.
+        # A handler that runs on keeps its limit's slot, but a hung one must not for ever, unless
+        # that would break an order.
         ended_since = monotonic() - self._session.profile.lease / 1000
-        lingering = {_run_of(each) for each in self._dispatcher.stuck() if each.ended > ended_since}
+        stuck = {_run_of(each): each.ended for each in self._dispatcher.stuck()}
         for held in in_redis:
             attempt = mine.pop((held.id, held.token), None)
             if attempt is None:
-                if held.token != token_in_flight and (held.id, held.token) not in lingering:
+                ended = stuck.get((held.id, held.token))
+                lingers = ended is not None and (held.keeps_turn or ended > ended_since)
+                if held.token != token_in_flight and not lingers:
                     self._acks.add(Report(held.id, held.token, verdict="release"))
             elif held.is_over or held.cancel:
                 self._dispatcher.cancel(attempt, _LOST if held.is_over else "canceled")

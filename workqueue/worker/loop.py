@@ -205,7 +205,8 @@ class Loop:
             self._acks.add(Report(entry.id, token, "progress", progress=attempt.progress))
 
     def _next_alarm(self) -> float:
-        alarm = max(min(self._heartbeat.due, self._fetcher.task_due), self._reconnect_at)
+        fetch_due = NEVER if self._heartbeat.awaits_migration else self._fetcher.due
+        alarm = max(min(self._heartbeat.due, fetch_due), self._reconnect_at)
         progress_due = self._progress_due if self._with_progress else NEVER
         return min(
             alarm,
@@ -242,7 +243,7 @@ class Loop:
             self._take_events(0)
             self._fetcher.report_all()
             self._session.leave(has_crashed=has_crashed)
-            if self.profile.limits:
+            if self.profile.rules:
                 wake_held_back(self._app)
         except WorkQueueError as error:
             if self.dispatcher.held:

@@ -2,7 +2,7 @@
 -- Returns: answers, for the ids that this step reached; has_more dependency work; and untidy, the
 -- queues whose head is stale. An answer is `done`, `unknown`, the state that forbids the action, or
 -- one of the words below.
-local create = require('lib.create')
+local deadlines = require('lib.deadlines')
 local dependencies = require('lib.dependencies')
 local endings = require('lib.endings')
 local entries = require('lib.entries')
@@ -10,6 +10,7 @@ local format = require('lib.format')
 local history = require('lib.history')
 local states = require('lib.states')
 local tasks = require('lib.tasks')
+local unique = require('lib.unique')
 local wakeups = require('lib.wakeups')
 
 local ctx = ...
@@ -24,16 +25,23 @@ function actions.cancel(task)
   return 'asked'
 end
 
+local function never_expire(task)
+  deadlines.stop(ctx, task)
+  tasks.set(ctx, task, 'expires', 0)
+end
+
 function actions.retry(task)
   if task.state == 'scheduled' or task.state == 'retry' then
+    never_expire(task)
     tasks.set(ctx, task, 'revoked', nil)
     return states.push_back(ctx, task)
   end
   if task.state ~= 'failed' and task.state ~= 'canceled' then return task.state end
   if task.extra.unique then
-    if create.unique_holder(ctx, task.extra.unique) then return 'duplicate' end
-    ctx:write('HSET', ctx.keys.unique, task.extra.unique, task.id)
+    if unique.holder(ctx, task.type, task.extra.unique) then return 'duplicate' end
+    unique.hold(ctx, task)
   end
+  never_expire(task)
   for _, name in ipairs({'left', 'retried', 'crashes', 'reason', 'progress'}) do tasks.set(ctx, task, name, nil) end
   ctx:write('HDEL', ctx.keys.progress, task.id)
   if not task.extra.parents then return states.push_back(ctx, task) end
@@ -47,20 +55,17 @@ function actions.delete(task)
 end
 
 ctx:write_even_if_full()
-local answers, dequeued, untidy = {}, {}, {}
+local answers = {}
 for i, id in ipairs(ctx.input.ids) do
   local task = tasks.load(ctx, id)
   if not task or task.state ~= (ctx.input.only_state or task.state) then
     answers[i] = task and task.state or 'unknown'
   else
-    if task.state == 'pending' then dequeued[task.queue] = true end
     answers[i] = actions[ctx.input.action](task) or 'done'
   end
   if ctx:step_is_full() then break end
 end
 local has_more = dependencies.commit_and_resolve(ctx)
-for queue in pairs(dequeued) do
-  if entries.drop_stale_head(ctx, queue) then untidy[#untidy + 1] = queue end
-end
+local untidy = entries.drop_stale_heads(ctx)
 wakeups.send(ctx)
 return {answers = answers, has_more = has_more, untidy = untidy}

@@ -1,6 +1,6 @@
 -- Turns bare entries into tasks, each in its place in the list. One that another worker has
 -- adopted meanwhile is no longer found, so it is skipped.
--- Takes: queue, new_tasks, and for each its entry and its body. Returns: maybe refusals.
+-- Takes: queue, maybe position, new_tasks, and for each its entry and its body. Returns: maybe refusals.
 local cleared = require('lib.cleared')
 local create = require('lib.create')
 local dependencies = require('lib.dependencies')
@@ -18,7 +18,8 @@ for i = #ctx.input.new_tasks, 1, -1 do
   new.body, new.index, by_entry[entry] = ctx.args[2 * i + 1], i - 1, by_entry[entry] or {}
   table.insert(by_entry[entry], new)
 end
-entries.walk(ctx, queue, 0, util.STEP_TASKS, function(kind, _, entry, position)
+local from = entries.index_of(ctx, queue, ctx.input.position)
+entries.walk(ctx, queue, from, util.STEP_TASKS, function(kind, _, entry, position)
   local new = kind == entries.BARE and by_entry[entry] and table.remove(by_entry[entry])
   if new then
     new.found_at, new.position, found[#found + 1] = position, new.queue == queue and position or nil, new

@@ -3,7 +3,6 @@
 local entries = require('lib.entries')
 local fleet = require('lib.fleet')
 local handlers = require('lib.handlers')
-local tasks = require('lib.tasks')
 local util = require('lib.util')
 local wait_sets = require('lib.wait_sets')
 
@@ -17,8 +16,7 @@ profile = cjson.decode(profile)
 local function has_own_wait_set(queue)
   for _, kind in ipairs({'type', 'limit'}) do
     for _, name in ipairs(ctx:call('ZRANGE', wait_sets.index(ctx, kind, queue), 0, util.STEP_TASKS)) do
-      local head = tasks.load(ctx, ctx:call('ZRANGE', wait_sets.open(ctx, queue, name).key, 0, 0)[1] or '')
-      if head and handlers.takes(ctx, profile, head.type) then return true end
+      if handlers.takes(ctx, profile, string.match(name, '[^:]+$')) then return true end
     end
   end
 end

@@ -4,6 +4,7 @@
 -- existing task) and, if asked for, a view of the first task.
 local create = require('lib.create')
 local dependencies = require('lib.dependencies')
+local entries = require('lib.entries')
 local format = require('lib.format')
 local permissions = require('lib.permissions')
 local states = require('lib.states')
@@ -23,6 +24,7 @@ local refusal = create.check(ctx, new_tasks)[1]
 if refusal then return {refusal = refusal} end
 create.store(ctx, new_tasks)
 if has_more and #new_tasks <= FEW_TASKS then has_more = dependencies.commit_and_resolve(ctx) else states.commit(ctx) end
+entries.drop_stale_heads(ctx)   -- a debounce may have put off a pending task
 wakeups.send(ctx)
 
 local reply, blobs = {}, nil

@@ -6,6 +6,7 @@ local cleared = require('lib.cleared')
 local fleet = require('lib.fleet')
 local handlers = require('lib.handlers')
 local limits = require('lib.limits')
+local rules = require('lib.rules')
 local trimming = require('lib.trimming')
 local util = require('lib.util')
 local wakeups = require('lib.wakeups')
@@ -38,9 +39,7 @@ local function list_held()
   for i, task in ipairs(fleet.held_by(ctx, me)) do
     held[i] = {id = task.id, token = task.lease.token, cancel = task.extra.cancel}
   end
-  for _, run in ipairs(limits.lingering_runs(ctx, me)) do
-    held[#held + 1] = {id = run.id, token = run.token, is_over = true}
-  end
+  for _, run in ipairs(limits.lingering_runs(ctx, me)) do held[#held + 1] = run end
   return held
 end
 
@@ -49,6 +48,9 @@ ctx:write_even_if_full()
 if ctx:call('HEXISTS', keys.profiles, me) == 0 then
   if not input.profile then return {needs_profile = true} end
   fleet.register(ctx, me, input.profile)
+elseif (input.witnessed and input.witnessed.at or 0) <= tonumber(ctx:call('HGET', keys.meta, 'last_left') or -1) then
+  -- The worker that has left may have run other code, whose rules must not outlive it.
+  rules.publish(ctx, cjson.decode(ctx:call('HGET', keys.profiles, me)))
 end
 ctx:write('ZADD', keys.workers, ctx.now_text, me)
 if input.stopping then ctx:write('SADD', keys.stopping, me) end
@@ -63,6 +65,7 @@ reply.trimmed_failures = tonumber(ctx:call('HGET', keys.meta, 'trimmed:failed'))
 for _, queue in ipairs(ctx:call('SMEMBERS', keys.queues)) do cleared.check(ctx, queue) end
 reply.has_cleared_lists = ctx.cleared_at and true
 handlers.forget_expired(ctx)
+limits.forget_past_pauses(ctx)
 chart.sample_depth(ctx)
 wakeups.send(ctx)
 

@@ -1,8 +1,25 @@
--- Sets (name, limit) or removes (name alone) an operator's limit; with no name it only reads.
--- Returns: the JSON of all such limits.
+-- Sets (name, limit) or removes (name alone) an operator's limit, or with a `value` that value's own
+-- figures. Either ends a pause. With no name it only reads.
+-- Returns: maybe is_full; or when it reads, the JSON of all that operators have set.
+local buckets = require('lib.buckets')
+local rules = require('lib.rules')
+
+local MAX_VALUES = 10000
+
 local ctx = ...
-if ctx.input.name then
+local input, keys = ctx.input, ctx.keys
+if input.name then
+  local bucket = buckets.name_for(input.name, input.value)
+  local hash, field = input.value and keys.value_limits or keys.limits, input.value and bucket or input.name
+  local is_new_value = input.value and input.limit and ctx:call('HEXISTS', hash, field) == 0
+  if is_new_value and ctx:call('HLEN', hash) >= MAX_VALUES then return {is_full = true} end
   ctx:write_even_if_full()
-  ctx:write(ctx.input.limit and 'HSET' or 'HDEL', ctx.keys.limits, ctx.input.name, ctx.input.limit)
+  ctx:write(input.limit and 'HSET' or 'HDEL', hash, field, input.limit)
+  ctx:write('ZREM', keys.pauses, bucket)
+  if not input.value then rules.note_change(ctx) end
+  return {}
 end
-return {}, ctx:call('HVALS', ctx.keys.limits)
+
+local stored = ctx:call('HVALS', keys.limits)
+for _, figures in ipairs(ctx:call('HVALS', keys.value_limits)) do stored[#stored + 1] = figures end
+return {}, stored

@@ -11,6 +11,7 @@ local results = require('lib.results')
 local states = require('lib.states')
 local tasks = require('lib.tasks')
 local util = require('lib.util')
+local wait_sets = require('lib.wait_sets')
 
 local ctx = ...
 local keys = ctx.keys
@@ -32,6 +33,29 @@ local function begin()
     local length = redis.pcall('LLEN', keys.list(queue))
     if type(length) == 'number' then ctx:write('HSET', keys.meta, 'listed:' .. queue, length + 1) end
   end
+end
+
+local function forget_sleepers(cursor)
+  local page = ctx:call('HSCAN', keys.running, cursor, 'COUNT', util.STEP_TASKS)
+  for i = 1, #page[2], 2 do ctx:call('UNLINK', '{' .. keys.namespace .. '}:sleepers:' .. page[2][i]) end
+  return page[1]
+end
+
+-- Format 1 has each `limit` wait set in the index itself. Saving one moves it to its ring.
+local function file_wait_sets()
+  for _, queue in ipairs(ctx:call('SMEMBERS', keys.queues)) do
+    local index, cursor, has_found = wait_sets.index(ctx, 'limit', queue), '0', false
+    repeat
+      local page = ctx:call('ZSCAN', index, cursor, 'MATCH', 'limit:*', 'COUNT', util.STEP_TASKS)
+      for i = 1, #page[2], 2 do
+        ctx:write('ZREM', index, wait_sets.open(ctx, queue, page[2][i]).name)
+        has_found = true
+      end
+      cursor = tostring(page[1])
+    until has_found or cursor == '0'
+    if has_found then return '1' end
+  end
+  return '0'
 end
 
 local function retire_a_worker()
@@ -73,8 +97,8 @@ end
 
 -- Each takes a cursor and returns the next, which is 0 at its end.
 local PHASES = {
-  retire_a_worker, for_each_in(keys.completed, file_result), for_each_in(keys.failed, file_failure),
-  for_each_in(keys.canceled, file_failure), count_pinned,
+  forget_sleepers, file_wait_sets, retire_a_worker, for_each_in(keys.completed, file_result),
+  for_each_in(keys.failed, file_failure), for_each_in(keys.canceled, file_failure), count_pinned,
 }
 
 if ctx.input.types and (ctx.is_old_format or ctx:call('HEXISTS', keys.meta, 'migration') == 1) then

@@ -2,6 +2,7 @@
 -- task that nobody else has started. Takes: worker, runs (id, token).
 -- Returns: answers: `reclaimed`; `contested` if only its success would count; or `void` if it should stop.
 local crashes = require('lib.crashes')
+local limits = require('lib.limits')
 local states = require('lib.states')
 local tasks = require('lib.tasks')
 local util = require('lib.util')
@@ -23,10 +24,7 @@ local function answer(run)
   tasks.set(ctx, task, 'owes_retry', nil)
   -- Its entry is stale now, and one that is written later must not look the same.
   task.ready_at = util.digits(task.ready_at + 1)
-  if old.slot then
-    tasks.set(ctx, task, 'slot', old.slot)
-    ctx:add(ctx.keys.running, old.slot, 1)
-  end
+  limits.restore_slots(ctx, task, old.slot)
   return 'reclaimed'
 end
 

@@ -34,31 +34,44 @@ end
 
 -- Each scan_ function returns true if the section goes on.
 
--- Fetches move tasks from the list to wait sets, so the cursor has both a position in the list and
--- the latest ready_at seen, and each step first catches up with what has been held back since.
+-- Fetches move tasks from the list to wait sets, so the two are merged by ready_at, and the cursor
+-- has both a position in the list and the latest ready_at seen.
 local function scan_pending()
   local held_back = keys.held_back .. input.queue
-  local taken = tonumber(ctx:call('HGET', keys.meta, 'taken:' .. input.queue) or 0)
   local position, latest = string.match(input.after or '', '^(%-?%d+) (%d+)$')
-  local from = position and math.max(position - taken, 0) or 0
-  latest = latest or '0'
-  repeat
-    local ids = ctx:call('ZRANGEBYSCORE', held_back, '(' .. latest, 'inf', 'LIMIT', 0, 100)
-    for _, task in ipairs(tasks.load_indexed(ctx, held_back, ids)) do
-      latest = task.ready_at
-      if consider(task, util.digits(taken + from) .. ' ' .. latest) then return true end
-    end
-  until #ids < 100
+  local taken, reached = entries.taken(ctx, input.queue), entries.index_of(ctx, input.queue, position)
+  local page, at, is_last_page, must_end = {}, 1, false, false
+  latest = tonumber(latest or 0)
 
-  local reached = from
-  entries.walk(ctx, input.queue, from, input.most, function(kind, id, entry, at)
-    local is_task = type(kind) == 'string'
-    if is_task then latest = util.digits(math.max(latest, (select(2, string.match(entry, format.ENTRY_HEAD))))) end
-    reached = at + 1
-    local may_match = is_task and (not input.type or kind == input.type)
-    return consider(may_match and tasks.load(ctx, id), util.digits(taken + reached) .. ' ' .. latest)
+  local function visit(task)
+    must_end = consider(task, util.digits(taken + reached) .. ' ' .. util.digits(latest))
+  end
+
+  local function catch_up(until_ready_at)
+    while not must_end and (page[at] or not is_last_page) do
+      if not page[at] then
+        local ids = ctx:call('ZRANGEBYSCORE', held_back, '(' .. util.digits(latest), 'inf', 'LIMIT', 0, 100)
+        page, at, is_last_page = tasks.load_indexed(ctx, held_back, ids), 1, #ids < 100
+      elseif tonumber(page[at].ready_at) > until_ready_at then
+        return
+      else
+        latest, at = tonumber(page[at].ready_at), at + 1
+        visit(page[at - 1])
+      end
+    end
+  end
+
+  entries.walk(ctx, input.queue, reached, input.most, function(kind, id, entry)
+    local ready_at = type(kind) == 'string' and tonumber((select(2, string.match(entry, format.ENTRY_HEAD))))
+    if ready_at then catch_up(ready_at) end
+    if must_end then return true end
+    latest, reached = math.max(latest, ready_at or 0), reached + 1
+    visit(ready_at and (not input.type or kind == input.type) and tasks.load(ctx, id))
+    return must_end
   end)
-  return reached < ctx:call('LLEN', keys.list(input.queue))
+  if reached < ctx:call('LLEN', keys.list(input.queue)) then return true end
+  catch_up(math.huge)
+  return page[at] ~= nil or not is_last_page
 end
 
 local function scan_active()

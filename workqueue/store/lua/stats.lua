@@ -1,12 +1,14 @@
 -- Counts per queue. Takes: queues (to show even if unused), with_ages.
 -- Returns: queues, each with the fields of QueueStats (model/views.py).
 local entries = require('lib.entries')
+local held_back = require('lib.held_back')
 local tasks = require('lib.tasks')
 local util = require('lib.util')
 
 local COUNTS = {
   scheduled = 'scheduled', blocked = 'blocked', active = 'active', retry = 'retry', completed = 'completed',
   failed = 'failed', canceled = 'canceled', total_done = 'total-completed', total_failed = 'total-failed',
+  total_expired = 'total-expired',
 }
 
 local ctx = ...
@@ -34,6 +36,8 @@ for name in pairs(names) do
   for field, measure in pairs(COUNTS) do
     stats[field] = tonumber(ctx:call('HGET', ctx.keys.meta, measure .. ':' .. name)) or 0
   end
+  stats.held_back = stats.paused and stats.pending or held_back.count(ctx, name)
+  stats.ready = stats.pending - stats.held_back
   stats.oldest_age = ctx.input.with_ages and stats.pending > 0 and oldest_age(name) or cjson.null
   queues[#queues + 1] = stats
 end

@@ -1,21 +1,31 @@
 """Queues, workers, schedules and limits."""
 
-from flask import Blueprint, Response
+from flask import Blueprint, Response, request
+from pydantic import Field
 
 from workqueue.client.submit import TaskRequest, prepare
-from workqueue.errors import InvalidInput
 from workqueue.model.limit import LimitSpec
 from workqueue.model.schedule import ScheduleSpec
+from workqueue.model.validation import InputModel
 from workqueue.model.views import HistoryStats, LimitInfo, QueueStats, ScheduleInfo, WorkerInfo
 from workqueue.web.api.openapi import Operation, view_of
 from workqueue.web.current import admin, mounted
-from workqueue.web.reading import read_body
+from workqueue.web.reading import read_body, read_query
 from workqueue.web.replies import json_reply
 
 routes = Blueprint("fleet", __name__)
 
 _SCHEDULE = "/api/v1/schedules/<name>"
 _LIMIT = "/api/v1/limits/<workqueue_text:type>"
+
+
+class ValueQuery(InputModel):
+    value: str | None = Field(None, min_length=1, description="Only this value of the limit's key.")
+
+
+def _read_value() -> str | None:
+    """An empty one is refused, not left out, or it would change the limit for every value."""
+    return read_query(ValueQuery).value or request.args.get("value")
 
 
 @routes.get("/api/v1/queues/stats")
@@ -85,27 +95,24 @@ def list_limits() -> Response:
 
 
 @routes.get(_LIMIT)
-@Operation({200: LimitInfo}, (404,))
+@Operation({200: LimitInfo}, (404, 409))
 def get_limit(type: str) -> Response:
     """The limit on a type, or a shared limit by its name."""
     return json_reply(admin().limits.get(type))
 
 
 @routes.put(_LIMIT)
-@Operation({200: LimitInfo}, (400, 404, 413), body=LimitSpec)
+@Operation({200: LimitInfo}, (400, 404, 409, 413), body=LimitSpec, query=ValueQuery)
 def put_limit(type: str) -> Response:
-    """Set a limit, or override the one in the code."""
+    """Set a limit, override the one in the code, or give one value of its key its own figures."""
     spec = LimitSpec.parse(read_body())
-    for task_type, handler in mounted().wq.registry.handlers.items():
-        is_limited = type in (task_type, handler.limit_name)
-        if is_limited and spec.key and handler.arguments and not handler.arguments.has(spec.key):
-            raise InvalidInput(f"key {spec.key!r} is not one of the arguments of {task_type}")
-    return json_reply(admin().limits.put(type, spec))
+    mounted().wq.registry.check_override(type, spec)
+    return json_reply(admin().limits.put(type, spec, value=_read_value()))
 
 
 @routes.delete(_LIMIT)
-@Operation({204: None}, (404, 409))
+@Operation({204: None}, (400, 404, 409), query=ValueQuery)
 def delete_limit(type: str) -> Response:
-    """Remove a limit that was set here."""
-    admin().limits.delete(type)
+    """Remove a limit, or a value's figures, that was set here."""
+    admin().limits.delete(type, value=_read_value())
     return Response(status=204)

@@ -28,6 +28,12 @@ def fleet_metrics(admin: Admin) -> Iterator[core.Metric]:
     oldest = core.GaugeMetricFamily(
         "workqueue_oldest_wait_seconds", "Wait of the oldest pending task.", labels=["queue"]
     )
+    ready = core.GaugeMetricFamily(
+        "workqueue_tasks_ready", "Pending tasks that only need a worker.", labels=["queue"]
+    )
+    held_back = core.GaugeMetricFamily(
+        "workqueue_tasks_held_back", "Pending tasks that a limit or pause holds.", labels=["queue"]
+    )
     paused = core.GaugeMetricFamily("workqueue_queue_paused", "1 while paused.", labels=["queue"])
     ended = core.CounterMetricFamily(
         "workqueue_tasks_ended", "Tasks that ever ended.", labels=["queue", "state"]
@@ -36,10 +42,13 @@ def fleet_metrics(admin: Admin) -> Iterator[core.Metric]:
         for state in STATES:
             tasks.add_metric([queue.name, state], getattr(queue, state))
         oldest.add_metric([queue.name], queue.oldest_age or 0)
+        ready.add_metric([queue.name], queue.ready)
+        held_back.add_metric([queue.name], queue.held_back)
         paused.add_metric([queue.name], queue.paused)
         ended.add_metric([queue.name, "completed"], queue.total_done)
         ended.add_metric([queue.name, "failed"], queue.total_failed)
-    yield from (tasks, oldest, paused, ended)
+        ended.add_metric([queue.name, "expired"], queue.total_expired)
+    yield from (tasks, ready, held_back, oldest, paused, ended)
     yield core.GaugeMetricFamily("workqueue_workers", "Live workers.", value=len(admin.workers()))
     yield from _history_metrics(admin.history_stats())
 

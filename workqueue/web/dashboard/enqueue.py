@@ -31,6 +31,8 @@ def send() -> Response:
     except WorkQueueError as error:
         return page("enqueue.html", status_of(error), problem=error, types=known_types())
     notice = "Enqueued." if enqueued.created else "This task has that id or unique key already."
+    if request.form.get("debounce", "").strip() and not enqueued.created:
+        notice = "This task was waiting already, and now has the new payload."
     return go_to(url_for("ui.tasks.one", task_id=enqueued.ids[0]), notice)
 
 

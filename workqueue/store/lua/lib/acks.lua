@@ -2,6 +2,7 @@
 local attempts = require('lib.attempts')
 local cleared = require('lib.cleared')
 local crashes = require('lib.crashes')
+local deadlines = require('lib.deadlines')
 local endings = require('lib.endings')
 local handlers = require('lib.handlers')
 local limits = require('lib.limits')
@@ -24,6 +25,9 @@ function acks.hand_back(ctx, held, before_each)
   cleared.outlive(ctx, held)
   for _, task in ipairs(held) do
     if before_each and before_each(task) == 'stop' then return end
+    local heeds_starts = task.extra.deadline or task.extra.unique
+    if heeds_starts and not task.has_not_started then tasks.set(ctx, task, 'interrupted', true) end
+    deadlines.watch(ctx, task)
     if not cancel_if_asked(ctx, task) then states.push_front(ctx, task) end
   end
 end
@@ -38,9 +42,13 @@ local function apply_failure(ctx, task, report)
     attempts.add(ctx, task, report.error, report.traceback)
   end
   tasks.set(ctx, task, 'owes_retry', nil)
+  if not report.is_for_crash then tasks.set(ctx, task, 'interrupted', nil) end
+  if report.pause then limits.pause(ctx, task, report.pause, report.paused_limit) end
   if report.runs_on then limits.linger(ctx, task) end
   if cancel_if_asked(ctx, task) then return end
   if report.verdict == 'fail' then return endings.fail(ctx, task, report.group) end
+  if deadlines.has_passed(ctx, task) then return endings.expire(ctx, task) end
+  deadlines.watch(ctx, task)
   tasks.set(ctx, task, 'left', report.retries_left)
   tasks.set(ctx, task, 'retried', (task.extra.retried or 0) + 1)
   tasks.set(ctx, task, 'due', states.due_after(ctx, report.delay or 0))
@@ -48,7 +56,8 @@ local function apply_failure(ctx, task, report)
 end
 
 -- A report has id, token and a verdict: retry, fail, release or progress. A release may say
--- that the task `needs_handler`, and a failure that its handler `runs_on` or that it `is_for_crash`.
+-- that the task `needs_handler`, and a failure that its handler `runs_on`, that it `is_for_crash`,
+-- or that its limit must `pause`.
 function acks.apply_reports(ctx, worker, reports)
   local ids, released = {}, {}
   for i = 1, #reports do ids[i] = reports[i].id end
@@ -56,9 +65,8 @@ function acks.apply_reports(ctx, worker, reports)
     local report = reports[i]
     if task and not task.is_released and is_claimed(task, worker, report.token) then
       if report.verdict == 'release' then
-        if task.extra.booked and not report.has_started then
-          ctx:call('LREM', ctx.keys.starts .. task.extra.slot, 1, task.extra.booked)
-        end
+        task.has_not_started = not report.has_started
+        if task.has_not_started then limits.cancel_booking(ctx, task) end
         if report.needs_handler then handlers.reserve(ctx, task.type) end
         task.is_released, released[#released + 1] = true, task
       elseif report.verdict == 'progress' then

@@ -31,8 +31,10 @@ function context.run(script, key_names, args)
     last_ready_at = math.max(micros, meta[3] or 0),   -- format.lua
     cleared_at = meta[3], checked_lists = nil,  -- cleared.lua
     loaded = {}, changed = {},                  -- tasks.lua
-    entries_per_read = 4,                       -- entries.lua
-    wait_sets = {},                             -- wait_sets.lua
+    entries_per_read = 4, stale_queues = nil,   -- entries.lua
+    wait_sets = {}, rings = {},                 -- wait_sets.lua
+    published = nil, in_use = nil,              -- rules.lua
+    sets_measured = nil,                        -- held_back.lua
     queues_to_notify = {}, wait_set_news = {},  -- wakeups.lua
     changed_groups = {},                        -- failures.lua
     is_anyone_watching = nil,                   -- watchers.lua

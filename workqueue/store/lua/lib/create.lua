@@ -1,24 +1,17 @@
 -- Making tasks: for enqueue, for bare entries and for schedules.
 -- A new task has id, queue, type and body. It may have retries, a fingerprint (when the caller chose
 -- the id), and the options that model/options.py marks as being for the scripts.
-local cleared = require('lib.cleared')
+local debounce = require('lib.debounce')
 local dependencies = require('lib.dependencies')
-local format = require('lib.format')
+local rules = require('lib.rules')
 local states = require('lib.states')
 local tasks = require('lib.tasks')
+local unique = require('lib.unique')
 local util = require('lib.util')
 
 local create = {}
 
 local COUNTS = {'listed', 'scheduled', 'blocked', 'active', 'retry', 'completed', 'failed', 'canceled'}
-
-function create.unique_holder(ctx, digest)
-  local id = ctx:call('HGET', ctx.keys.unique, digest)
-  local holder = id and tasks.load(ctx, id)
-  if not holder or format.ENDED[holder.state] then return nil end
-  cleared.check(ctx, holder.queue)
-  return not cleared.has_lost_entry(ctx, holder) and holder.id or nil
-end
 
 local function forget_if_unused(ctx, queue)
   local keys, fields = ctx.keys, {}
@@ -29,7 +22,10 @@ local function forget_if_unused(ctx, queue)
   if ctx:exists(keys.list(queue), keys.held_back .. queue) then return end
   ctx:write('SREM', keys.queues, queue)
   ctx:delete(keys.wakeup .. queue)
-  ctx:call('HDEL', keys.meta, 'taken:' .. queue, 'total-completed:' .. queue, 'total-failed:' .. queue)
+  ctx:write('HDEL', keys.sorted, queue)
+  for _, name in ipairs({'taken', 'total-completed', 'total-failed', 'total-expired'}) do
+    ctx:write('HDEL', keys.meta, name .. ':' .. queue)
+  end
 end
 
 local function has_room_for_queues(ctx, new_tasks)
@@ -51,8 +47,15 @@ end
 -- Whether it is a stored task sent again. Only an id that the caller chose has a fingerprint.
 local function is_resend(ctx, new, existing)
   if existing.extra.fingerprint then return existing.extra.fingerprint == new.fingerprint end
+  if new.unique and not new.fingerprint then return true end   -- a debounce may have replaced its body
   return existing.queue == new.queue and existing.retries == (new.retries or '-') and
     tasks.body(ctx, existing) == new.body
+end
+
+local function why_not_debounce(ctx, new)
+  if ctx.is_old_format then return 'debounce_too_early' end
+  local limits = rules.of(ctx, new.type).limits
+  return limits and limits[1].ordered and 'debounce_ordered'
 end
 
 -- Writes no task. Marks each new task that stands for an existing one with `same_as`, and returns
@@ -67,15 +70,22 @@ function create.check(ctx, new_tasks)
   for i, status in ipairs(ctx:read_many('HMGET', ctx.keys.statuses, ids)) do
     local new = new_tasks[i]
     local twin = new_tasks[rank_of[new.id] or 0]
-    if twin then
+    local receipt = new.debounce and debounce.receipt_for(ctx, new)
+    local objection = new.debounce and why_not_debounce(ctx, new)
+    if receipt then
+      new.same_as = receipt
+    elseif objection then
+      refuse(i, objection)
+    elseif twin then
       if twin.fingerprint ~= new.fingerprint then refuse(i, 'conflict') end
       new.same_as = twin.same_as or twin.id
     elseif status then
       if not is_resend(ctx, new, tasks.load(ctx, new.id)) then refuse(i, 'conflict') end
       new.same_as = new.id
     elseif new.unique then
-      new.same_as = unique_ids[new.unique] or create.unique_holder(ctx, new.unique)
-      unique_ids[new.unique] = new.same_as or new.id
+      local field = unique.field(new.type, new.unique)
+      local holder = unique_ids[field] or (unique.holder(ctx, new.type, new.unique) or {}).id
+      new[new.debounce and 'holder' or 'same_as'], unique_ids[field] = holder, holder or new.id
     end
     rank_of[new.id] = rank_of[new.id] or i
   end
@@ -100,7 +110,7 @@ function create.check(ctx, new_tasks)
   return refusals
 end
 
-local function store_one(ctx, new)
+local function store_one(ctx, new, holder)
   local task = {
     id = new.id, state = 'new', ready_at = '-', queue = new.queue, type = new.type, retries = new.retries or '-',
     size = #new.body, created = ctx.now_text, lease = false, extra = tasks.NO_EXTRA, body = new.body,
@@ -108,12 +118,12 @@ local function store_one(ctx, new)
   }
   ctx.loaded[task.id] = task
   ctx:write('HSET', ctx.keys.bodies, task.id, task.body)
-  tasks.set(ctx, task, 'due', new.run_at or states.due_after(ctx, new.delay or 0))
+  tasks.set(ctx, task, 'due', new.run_at or states.due_after(ctx, new.delay or new.debounce or 0))
   tasks.set(ctx, task, 'fingerprint', new.fingerprint)
-  if new.unique then
-    tasks.set(ctx, task, 'unique', new.unique)
-    ctx:write('HSET', ctx.keys.unique, new.unique, task.id)
-  end
+  tasks.set(ctx, task, 'expires', new.expires)
+  tasks.set(ctx, task, 'unique', new.unique)
+  if holder then return debounce.follow(ctx, task, holder) end
+  if new.unique then unique.hold(ctx, task) end
   if not new.depends_on then return states.push_when_due(ctx, task, 'scheduled') end
   tasks.set(ctx, task, 'parents', #new.depends_on)
   ctx:write_each('RPUSH', ctx.keys.parents .. task.id, new.depends_on)
@@ -125,8 +135,16 @@ function create.store(ctx, new_tasks)
   local queues = {}
   for _, new in ipairs(new_tasks) do
     if not new.same_as then
-      store_one(ctx, new)
-      queues[new.queue] = true
+      local holder = new.holder and tasks.load(ctx, new.holder)
+      local replaced = holder and debounce.replaceable(ctx, holder)
+      if replaced then
+        debounce.replace(ctx, replaced, new)
+        new.same_as = replaced.id
+      else
+        store_one(ctx, new, holder)
+        queues[new.queue] = true
+      end
+      if new.debounce then debounce.leave_receipt(ctx, new) end
     end
   end
   for queue in pairs(queues) do ctx:write('SADD', ctx.keys.queues, queue) end

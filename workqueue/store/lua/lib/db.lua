@@ -42,10 +42,11 @@ function db.call(ctx, command, key, ...)
   return redis.call(command, key, ...)
 end
 
--- Whether either key does.
-function db.exists(ctx, key, other)
-  send(ctx, other)
-  return db.call(ctx, 'EXISTS', key, other or key) > 0
+-- Whether any of up to three keys does.
+function db.exists(ctx, key, second, third)
+  send(ctx, second)
+  send(ctx, third)
+  return db.call(ctx, 'EXISTS', key, second or key, third or key) > 0
 end
 
 function db.delete(ctx, key, other)

@@ -1,26 +1,33 @@
 -- The one place where a task ends, and what it lets go of then.
 local chart = require('lib.chart')
+local deadlines = require('lib.deadlines')
 local failures = require('lib.failures')
 local format = require('lib.format')
+local limits = require('lib.limits')
 local references = require('lib.references')
 local states = require('lib.states')
 local tasks = require('lib.tasks')
+local unique = require('lib.unique')
 local watchers = require('lib.watchers')
 
 local endings = {}
 
 local KEPT_OVERHEAD = 450   -- bytes that Redis spends on a kept task beyond its JSON
 local PARENT_OVERHEAD = 50  -- and on each task that it depends on
-local ONLY_WHILE_LIVE = {'cancel', 'due', 'revoked', 'pardons', 'owes_retry', 'cohort'}
+local ONLY_WHILE_LIVE = {
+  'cancel', 'due', 'revoked', 'pardons', 'owes_retry', 'cohort', 'interrupted', 'follow_up', 'follows', 'replaced',
+}
 
 local function ended_lease(ctx, lease, size, has_result)
   local worker, started = lease and lease.worker or '-', lease and lease.started or '-'
   return format.lease(worker, has_result and 'unread' or '-', started, ctx.now_text, math.ceil(size + KEPT_OVERHEAD))
 end
 
-function endings.free_unique_key(ctx, task)
-  local digest = task.extra.unique
-  if digest and ctx:call('HGET', ctx.keys.unique, digest) == task.id then ctx:write('HDEL', ctx.keys.unique, digest) end
+-- For a task that has ended or is being deleted.
+function endings.let_go(ctx, task)
+  if task.extra.unique then unique.release(ctx, task) end
+  limits.give_up_turn(ctx, task)
+  deadlines.stop(ctx, task)
 end
 
 local function end_with_extra(ctx, task, state, outcome)
@@ -29,7 +36,7 @@ local function end_with_extra(ctx, task, state, outcome)
   local size = task.size + #(outcome.reason or '') + (state ~= 'completed' and extra.parents or 0) * PARENT_OVERHEAD +
     (extra.progress and ctx:call('HSTRLEN', ctx.keys.progress, task.id) or 0)
   states.move(ctx, task, state, ended_lease(ctx, outcome.lease or task.lease, size, result))
-  endings.free_unique_key(ctx, task)
+  endings.let_go(ctx, task)
   for _, name in ipairs(ONLY_WHILE_LIVE) do tasks.set(ctx, task, name, nil) end
   tasks.set(ctx, task, 'reason', outcome.reason)
   if state == 'failed' then
@@ -72,6 +79,11 @@ end
 
 function endings.cancel(ctx, task, reason)
   endings.finish(ctx, batch_of(task), 'canceled', {reason = reason})
+end
+
+function endings.expire(ctx, task)
+  ctx:add(ctx.keys.meta, 'total-expired:' .. task.queue, 1)
+  endings.cancel(ctx, task, 'expired before it could ' .. (task.extra.attempts and 'be retried' or 'start'))
 end
 
 return endings

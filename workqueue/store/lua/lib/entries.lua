@@ -66,11 +66,26 @@ function entries.walk(ctx, queue, from, most, visit)
   end
 end
 
+function entries.mark_stale(ctx, task)
+  ctx.stale_queues = ctx.stale_queues or {}
+  ctx.stale_queues[task.queue] = true
+  ctx:write('SADD', ctx.keys.stale .. task.queue, task.id .. ' ' .. task.ready_at)
+end
+
 function entries.forget_stale(ctx, queue, entry)
   ctx:write('SREM', ctx.keys.stale .. queue, table.concat({string.match(entry, format.ENTRY_HEAD)}, ' '))
 end
 
--- `taken` lets a listing keep its position in a list whose head moves.
+-- How many entries have left the head. It lets a reader keep its position in a list whose head moves.
+function entries.taken(ctx, queue)
+  return tonumber(ctx:call('HGET', ctx.keys.meta, 'taken:' .. queue) or 0)
+end
+
+-- Where such a position is in the list now. No position is the head.
+function entries.index_of(ctx, queue, position)
+  return position and math.max(position - entries.taken(ctx, queue), 0) or 0
+end
+
 function entries.drop_head(ctx, queue, count)
   if count > 0 then
     ctx:call('LTRIM', ctx.keys.list(queue), count, -1)
@@ -95,6 +110,15 @@ function entries.drop_stale_head(ctx, queue)
   entries.drop_head(ctx, queue, stale)
   if not ctx:exists(ctx.keys.list(queue)) then ctx:delete(ctx.keys.wakeup .. queue) end
   return has_stale_head(ctx, queue)
+end
+
+-- The same for each queue that this call left a stale entry in. Returns those that need more steps.
+function entries.drop_stale_heads(ctx)
+  local untidy = {}
+  for queue in pairs(ctx.stale_queues or {}) do
+    if entries.drop_stale_head(ctx, queue) then untidy[#untidy + 1] = queue end
+  end
+  return untidy
 end
 
 function entries.count_pending(ctx, queue)

@@ -3,6 +3,8 @@ local admission = require('lib.admission')
 local entries = require('lib.entries')
 local format = require('lib.format')
 local limits = require('lib.limits')
+local rules = require('lib.rules')
+local sorting = require('lib.sorting')
 local sources = require('lib.sources')
 local states = require('lib.states')
 local util = require('lib.util')
@@ -14,12 +16,24 @@ local fetching = {}
 local function begin(ctx, worker, fetch)
   ctx.fetch, ctx.bytes_handled = fetch, 0
   fetch.lease = format.lease(worker, fetch.token, ctx.now_text, '-', '-')
-  fetch.pools, fetch.limits, fetch.routes = fetch.pools or {}, fetch.limits or {}, {}
+  fetch.has_rules = fetch.rules ~= nil or rules.exist(ctx)
+  fetch.pools, fetch.rules, fetch.routes, fetch.sorted = fetch.pools or {}, fetch.rules or {}, {}, 0
   fetch.claimed, fetch.rated = {}, {}        -- entries, and the positions of those under a rate limit
+  fetch.expiring = {}                        -- a position, and its deadline
   fetch.runs = {}                            -- a queue, and how many entries in a row came from it
   fetch.popped, fetch.slots_taken = {}, {}   -- by id, and by bucket
   fetch.wanted, fetch.passed_over, fetch.full_from_start = fetch.max_tasks, 0, {}
   for pool, count in pairs(fetch.room) do fetch.full_from_start[pool] = count == 0 end
+end
+
+-- A paused queue is sorted too, since its tasks must expire on time.
+local function sort(ctx, queues)
+  for _, queue in ipairs(queues) do
+    if ctx:exists(ctx.keys.held_back .. queue.name) then sorting.sort_type_sets(ctx, queue) end
+    if ctx.fetch.reads_ahead and ctx:exists(ctx.keys.list(queue.name)) then sorting.read_ahead(ctx, queue) end
+  end
+  states.commit(ctx)
+  ctx.bytes_handled = 0
 end
 
 -- Stride scheduling: the queue with the lowest pass is next, and pays 1 / weight for a task.
@@ -38,7 +52,7 @@ local function share_out(ctx, open)
     if sources.take(ctx, source, most) then
       reached, fetch.runs[#fetch.runs + 1] = source.pass, {source.name, #fetch.claimed - before}
       source.pass, source.turn = source.pass + (#fetch.claimed - before) / source.weight, source.turn + 1
-    elseif admission.has_budget(ctx) and (source.is_empty or not fetch.strict) and fetch.bare_queue ~= source.name then
+    elseif admission.has_budget(ctx) and (source.is_empty or not fetch.strict) and not source.has_bare_head then
       table.remove(open, best)
     else
       break
@@ -47,16 +61,11 @@ local function share_out(ctx, open)
   return reached
 end
 
-local function next_opening(ctx, queue)
-  local opens = ctx:call('ZRANGEBYSCORE', wait_sets.index(ctx, 'limit', queue), '(' .. ctx.now_micros_text, '(inf',
-    'WITHSCORES', 'LIMIT', 0, 1)[2]
-  return opens and math.ceil(opens / 1000)
-end
-
 -- Cuts what was popped from the list. Returns true if that leaves it empty.
 local function close(ctx, queue)
   entries.drop_head(ctx, queue.name, queue.popped or 0)
   local is_empty = queue.is_empty or (queue.popped and not ctx:exists(ctx.keys.list(queue.name)))
+  if queue.cursor or ctx.fetch.has_rules then sorting.save(ctx, queue, not ctx:exists(ctx.keys.list(queue.name))) end
   if is_empty then
     ctx.queues_to_notify[queue.name] = nil
     ctx:delete(ctx.keys.wakeup .. queue.name, ctx.keys.stale .. queue.name)
@@ -69,6 +78,7 @@ end
 -- Returns the fetch's part of a FetchReply, and the claimed entries.
 function fetching.run(ctx, worker, fetch)
   begin(ctx, worker, fetch)
+  if fetch.has_rules then sort(ctx, fetch.queues) end
   local paused, open = util.set_of(ctx:call('SMEMBERS', ctx.keys.paused)), {}
   for _, queue in ipairs(fetch.queues) do
     if not paused[queue.name] then open[#open + 1] = sources.open(ctx, queue) end
@@ -82,14 +92,17 @@ function fetching.run(ctx, worker, fetch)
   states.commit(ctx)
   limits.save_slots(ctx)
 
-  local reply = {queues = {}, bare = fetch.bare_queue, rated = fetch.rated, runs = fetch.runs}
+  local reply = {
+    queues = {}, bare = fetch.bare, rated = fetch.rated, expiring = fetch.expiring, runs = fetch.runs,
+    has_rules = fetch.has_rules, has_sorted_some = fetch.has_sorted_some, has_unsorted = fetch.has_unsorted,
+  }
   if #open == 0 and not fetch.is_unfinished then
     reply.unfilled = {room = fetch.room, cohort = fetch.cohort}
   end
   for i, queue in ipairs(fetch.queues) do
     if close(ctx, queue) and queue.name == 'default' then reply.default_is_empty = true end
     if queue.has_wait_sets or fetch.passed_over > 0 then
-      reply.due = util.earlier(reply.due, next_opening(ctx, queue.name))
+      reply.due = util.earlier(reply.due, wait_sets.next_opening(ctx, queue.name))
     end
     -- An idle queue banks no credit, and once all are idle none owes anything.
     if not reply.unfilled then

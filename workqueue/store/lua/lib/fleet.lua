@@ -7,6 +7,7 @@ local crashes = require('lib.crashes')
 local format = require('lib.format')
 local handlers = require('lib.handlers')
 local limits = require('lib.limits')
+local rules = require('lib.rules')
 local states = require('lib.states')
 local tasks = require('lib.tasks')
 local util = require('lib.util')
@@ -55,6 +56,7 @@ function fleet.register(ctx, worker, profile_json)
   ctx:write_each('SADD', ctx.keys.queues, {'default', unpack(profile.queues)})
   ctx:write('HSET', ctx.keys.profiles, worker, profile_json)
   handlers.count(ctx, profile.types, 1)
+  rules.publish(ctx, profile)
 end
 
 function fleet.held_by(ctx, worker)
@@ -79,6 +81,8 @@ local function forget(ctx, worker)
     end
   end
   for _, run in ipairs(limits.lingering_runs(ctx, worker)) do limits.end_lingering(ctx, worker, run.id, run.token) end
+  states.commit(ctx)
+  ctx:write('HSET', keys.meta, 'last_left', ctx.now_text)
   ctx:write('HDEL', keys.profiles, worker)
   ctx:write('SREM', keys.stopping, worker)
   ctx:write('ZREM', keys.workers, worker)

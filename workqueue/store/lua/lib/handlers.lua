@@ -13,7 +13,11 @@ function handlers.reserve(ctx, task_type)
 end
 
 function handlers.forget_expired(ctx)
-  ctx:call('ZREMRANGEBYSCORE', ctx.keys.reserved, '-inf', ctx.now_text)
+  local types = ctx:call('ZRANGEBYSCORE', ctx.keys.reserved, '-inf', ctx.now_text, 'LIMIT', 0, util.STEP_TASKS)
+  for _, task_type in ipairs(types) do
+    ctx:write('ZREM', ctx.keys.reserved, task_type)
+    if ctx:call('HEXISTS', ctx.keys.handlers, task_type) == 0 then ctx:write('HDEL', ctx.keys.rules, task_type) end
+  end
 end
 
 -- For a worker that joins (1) or leaves (-1).

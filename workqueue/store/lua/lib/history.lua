@@ -28,7 +28,7 @@ function history.purge(ctx, task, fate)
     ctx.bytes_handled = ctx.bytes_handled + #result
   end
   references.unpin_parents(ctx, task)
-  endings.free_unique_key(ctx, task)
+  endings.let_go(ctx, task)
   watchers.notify(ctx, {task.id}, 'deleted')
   if task.extra.attempts then ctx:write('HDEL', keys.attempts, task.id) end
   if task.extra.progress then ctx:write('HDEL', keys.progress, task.id) end

@@ -1,5 +1,8 @@
--- Fleet-wide limits. A limit has a name and any of `starts` per `window` ms, `max_running` and
--- `key`. It is counted in a bucket, one for each value of the key, which also names its wait set.
+-- What a task takes from its limits' buckets, and gives back.
+--
+-- A run has a slot in each; `slot` lists them, with that of its wait set first. Under an ordered
+-- limit the task also has the bucket's `turn`, from its first claim until it ends.
+local buckets = require('lib.buckets')
 local tasks = require('lib.tasks')
 local util = require('lib.util')
 local wait_sets = require('lib.wait_sets')
@@ -7,60 +10,44 @@ local wait_sets = require('lib.wait_sets')
 local limits = {}
 
 local LATEST_BOOKING = 3000   -- ms; no worker promises to start later than this
+local KEEPS_TURN = ' ordered'
 
--- `declared` is the limit in the fetching worker's code. An operator's takes its place.
-function limits.on_type(ctx, task_type, declared)
-  local name = declared and declared.name or task_type
-  local overrides = ctx:call('HMGET', ctx.keys.limits, name, task_type)
-  local override = overrides[1] or overrides[2]
-  local limit = override and cjson.decode(override) or declared
-  if limit then limit.name = name end
-  return limit
+local function each_slot(slots)
+  return string.gmatch(slots, 'limit:%S+')
 end
 
-local function key_value(body, argument)
-  local readable, decoded = pcall(cjson.decode, body)
-  local value = readable and decoded.payload[argument]
-  if type(value) == 'number' and math.abs(value) >= 2 ^ 53 then
-    -- cjson has rounded it, and neighbouring ids must not share a bucket.
-    for literal in string.gmatch(body, '"' .. string.gsub(argument, '%p', '%%%0') .. '":(%-?%d+)') do
-      if tonumber(literal) == value then return literal end
-    end
-  end
-  if type(value) == 'number' then return string.format('%.17g', value) end
-  if type(value) == 'table' then
-    local is_encoded, encoded = pcall(cjson.encode, value)   -- a huge integer reads as infinity
-    return is_encoded and encoded or ''
-  end
-  return (type(value) == 'string' or value == true) and tostring(value) or ''
+function limits.first_slot(task)
+  return task.extra.slot and string.match(task.extra.slot, '^%S+')
 end
 
-function limits.bucket_of(ctx, task, limit)
-  local value = limit.key and ':' .. string.sub(redis.sha1hex(key_value(tasks.body(ctx, task), limit.key)), 1, 20)
-  return 'limit:' .. limit.name .. (value or '')
-end
-
--- When the bucket may next admit a task: nil for now, 'inf' for when a slot is freed.
-function limits.opens_at(ctx, bucket, limit)
-  local running = limit.max_running and
-    (ctx:call('HGET', ctx.keys.running, bucket) or 0) + (ctx.fetch.slots_taken[bucket] or 0)
-  if running and running >= limit.max_running then return 'inf' end
-  local oldest = limit.starts and ctx:call('LINDEX', ctx.keys.starts .. bucket, limit.starts - 1)
-  local opens = oldest and oldest + limit.window
-  return opens and opens > ctx.now and util.digits(opens * 1000) or nil
+function limits.give_up_turn(ctx, task)
+  local bucket = task.extra.turn
+  if not bucket then return end
+  tasks.set(ctx, task, 'turn', nil)
+  ctx:write('HDEL', ctx.keys.turns, bucket)
+  wait_sets.wake_sleepers(ctx, bucket)
 end
 
 -- A start is booked for the latest moment at which the worker will make it, since the rate must
 -- hold between real starts and not just between claims.
-function limits.charge(ctx, task, bucket, limit)
-  ctx.fetch.slots_taken[bucket] = (ctx.fetch.slots_taken[bucket] or 0) + 1
-  tasks.set(ctx, task, 'slot', bucket)
-  if limit.starts then
-    local starts, booked = ctx.keys.starts .. bucket, util.digits(ctx.now + ctx.fetch.start_within)
-    ctx:call('LPUSH', starts, booked)
-    ctx:call('LTRIM', starts, 0, limit.starts - 1)
-    ctx:call('PEXPIRE', starts, limit.window + LATEST_BOOKING)
-    tasks.set(ctx, task, 'booked', booked)
+local function book_start(ctx, task, bucket)
+  local starts, booked = ctx.keys.starts .. bucket.name, util.digits(ctx.now + ctx.fetch.start_within)
+  ctx:call('LPUSH', starts, booked)
+  ctx:call('LTRIM', starts, 0, bucket.starts - 1)
+  ctx:call('PEXPIRE', starts, bucket.window + LATEST_BOOKING)
+  tasks.set(ctx, task, 'booked', booked)
+end
+
+function limits.charge(ctx, task, its_buckets)
+  local names, taken = {}, ctx.fetch.slots_taken
+  for i, bucket in ipairs(its_buckets) do
+    names[i], taken[bucket.name] = bucket.name, (taken[bucket.name] or 0) + 1
+    if bucket.starts then book_start(ctx, task, bucket) end
+  end
+  tasks.set(ctx, task, 'slot', table.concat(names, ' '))
+  if its_buckets[1].limit.ordered then
+    tasks.set(ctx, task, 'turn', names[1])
+    ctx:write('HSET', ctx.keys.turns, names[1], task.id)
   end
 end
 
@@ -69,50 +56,78 @@ function limits.save_slots(ctx)
   for bucket, count in pairs(ctx.fetch.slots_taken) do ctx:add(ctx.keys.running, bucket, count) end
 end
 
--- Gives back a `max_running` slot and wakes the wait sets that need one.
-local function free(ctx, bucket)
-  local keys = ctx.keys
-  if ctx:call('HINCRBY', keys.running, bucket, -1) <= 0 then ctx:write('HDEL', keys.running, bucket) end
-  for _, queue in ipairs(ctx:call('SMEMBERS', keys.sleepers .. bucket)) do
-    ctx:call('ZADD', wait_sets.index(ctx, 'limit', queue), 'XX', ctx.now_micros_text, bucket)
-    ctx.wait_set_news[queue] = true
+-- For a task that is given back before it has started.
+function limits.cancel_booking(ctx, task)
+  for bucket in each_slot(task.extra.booked and task.extra.slot or '') do
+    ctx:call('LREM', ctx.keys.starts .. bucket, 1, task.extra.booked)
   end
-  ctx:delete(keys.sleepers .. bucket)
 end
 
-local function take_slot_from(ctx, task)
-  local bucket = task.extra.slot
+-- For a run that was taken for lost.
+function limits.restore_slots(ctx, task, slots)
+  tasks.set(ctx, task, 'slot', slots)
+  for bucket in each_slot(slots or '') do ctx:add(ctx.keys.running, bucket, 1) end
+end
+
+-- Holds back the task's bucket of the limit with this name, or of each of its limits.
+function limits.pause(ctx, task, length, name)
+  local wanted = name and buckets.name_for(name) .. ':' or ''
+  for bucket in each_slot(task.extra.slot or buckets.name_for(task.type)) do
+    if string.sub(bucket .. ':', 1, #wanted) == wanted then
+      ctx:call('ZADD', ctx.keys.pauses, 'GT', util.digits(ctx.now + length + 1), bucket)
+    end
+  end
+  ctx.in_use = nil
+end
+
+function limits.forget_past_pauses(ctx)
+  ctx:call('ZREMRANGEBYSCORE', ctx.keys.pauses, '-inf', ctx.now_text)
+end
+
+local function free(ctx, slots)
+  for bucket in each_slot(slots) do
+    local is_idle = ctx:call('HINCRBY', ctx.keys.running, bucket, -1) <= 0
+    if is_idle then ctx:write('HDEL', ctx.keys.running, bucket) end
+    wait_sets.wake_sleepers(ctx, bucket, is_idle)
+  end
+end
+
+local function take_slots_from(ctx, task)
+  local slots = task.extra.slot
   tasks.set(ctx, task, 'slot', nil)
   tasks.set(ctx, task, 'booked', nil)
-  return bucket
+  return slots
 end
 
-function limits.free_slot(ctx, task)
-  free(ctx, take_slot_from(ctx, task))
+-- The thread that comes free goes to the values that arrived while this one had it.
+function limits.free_slots(ctx, task)
+  wait_sets.open(ctx, task.queue, limits.first_slot(task)).goes_behind = true
+  free(ctx, take_slots_from(ctx, task))
 end
 
--- For a run that goes on after its attempt is over. The slot stays with its worker.
+-- For a run that goes on after its attempt is over. The slots stay with its worker.
 function limits.linger(ctx, task)
   if not task.extra.slot then return end
-  local run = task.id .. ' ' .. task.lease.token
-  ctx:write('HSET', ctx.keys.lingering .. task.lease.worker, run, take_slot_from(ctx, task))
+  local slots = take_slots_from(ctx, task) .. (task.extra.turn and KEEPS_TURN or '')
+  ctx:write('HSET', ctx.keys.lingering .. task.lease.worker, task.id .. ' ' .. task.lease.token, slots)
 end
 
--- Each has an id and a token.
+-- Each is a Held (protocol.py).
 function limits.lingering_runs(ctx, worker)
-  local runs = ctx:call('HKEYS', ctx.keys.lingering .. worker)
-  for i, run in ipairs(runs) do
-    local id, token = string.match(run, '^(%S+) (%S+)$')
-    runs[i] = {id = id, token = token}
+  local stored, runs = ctx:call('HGETALL', ctx.keys.lingering .. worker), {}
+  for i = 1, #stored, 2 do
+    local id, token = string.match(stored[i], '^(%S+) (%S+)$')
+    local keeps_turn = string.sub(stored[i + 1], -#KEEPS_TURN) == KEEPS_TURN
+    runs[#runs + 1] = {id = id, token = token, is_over = true, keeps_turn = keeps_turn}
   end
   return runs
 end
 
 function limits.end_lingering(ctx, worker, id, token)
-  local bucket = ctx:call('HGET', ctx.keys.lingering .. worker, id .. ' ' .. token)
-  if not bucket then return end
+  local slots = ctx:call('HGET', ctx.keys.lingering .. worker, id .. ' ' .. token)
+  if not slots then return end
   ctx:write('HDEL', ctx.keys.lingering .. worker, id .. ' ' .. token)
-  free(ctx, bucket)
+  free(ctx, slots)
 end
 
 return limits

@@ -1,10 +1,12 @@
 -- Moves between states. Each takes a task out of one index and puts it in another, so a task is
 -- always in exactly one. A script that moves tasks must commit().
 local cleared = require('lib.cleared')
+local deadlines = require('lib.deadlines')
 local entries = require('lib.entries')
 local failures = require('lib.failures')
 local format = require('lib.format')
 local limits = require('lib.limits')
+local rules = require('lib.rules')
 local tasks = require('lib.tasks')
 local wait_sets = require('lib.wait_sets')
 local wakeups = require('lib.wakeups')
@@ -45,11 +47,9 @@ function states.leave(ctx, task)
   if extra.lane then
     wait_sets.remove(ctx, task)
   elseif task.state == 'pending' then
-    if not (task.popped or cleared.has_lost_entry(ctx, task)) then
-      ctx:write('SADD', ctx.keys.stale .. task.queue, task.id .. ' ' .. task.ready_at)
-    end
+    if not (task.popped or cleared.has_lost_entry(ctx, task)) then entries.mark_stale(ctx, task) end
   elseif extra.slot then
-    limits.free_slot(ctx, task)
+    limits.free_slots(ctx, task)
   elseif extra.group or extra.holds then
     failures.remove(ctx, task)
   end
@@ -69,12 +69,24 @@ local function become_pending(ctx, task)
   tasks.set(ctx, task, 'due', nil)
 end
 
--- A task that is made from a bare entry has that entry's `position`, and takes its place.
+local function return_to_wait_set(ctx, task, name)
+  wait_sets.add(ctx, task, name).look_at = ctx.now_micros_text
+  ctx.wait_set_news[task.queue] = true
+end
+
+-- A task that is made from a bare entry has that entry's `position`, and takes its place. One that
+-- has its key's turn stays ahead of the rest of that key.
 function states.push_back(ctx, task)
+  if task.state == 'scheduled' then
+    deadlines.start(ctx, task, math.min(task.extra.due or ctx.now, ctx.now), rules.published(ctx, task.type).expires)
+  elseif task.extra.expires then
+    deadlines.start(ctx, task, ctx.now)
+  end
   become_pending(ctx, task)
   cleared.check(ctx, task.queue)
-  cleared.count(ctx, task.queue, 1)
   task.ready_at = format.next_ready_at(ctx)
+  if task.extra.turn then return return_to_wait_set(ctx, task, task.extra.turn) end
+  cleared.count(ctx, task.queue, 1)
   if task.position then
     ctx:call('LSET', ctx.keys.list(task.queue), task.position, entries.of(ctx, task))
   else
@@ -86,11 +98,10 @@ end
 -- Returns a claimed task to where it was taken from. Call it on the newest first, after
 -- cleared.outlive().
 function states.push_front(ctx, task)
-  local bucket = task.extra.slot
+  local bucket = limits.first_slot(task)
   become_pending(ctx, task)
   if bucket then
-    wait_sets.add(ctx, task, bucket).look_at = ctx.now_micros_text
-    ctx.wait_set_news[task.queue] = true
+    return_to_wait_set(ctx, task, bucket)
   else
     cleared.count(ctx, task.queue, 1)
     ctx:write('LPUSH', ctx.keys.list(task.queue), entries.of(ctx, task))

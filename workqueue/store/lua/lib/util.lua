@@ -7,6 +7,10 @@ function util.digits(number)
   return string.format('%.0f', number)
 end
 
+function util.score(number)
+  return number == math.huge and 'inf' or util.digits(number)
+end
+
 function util.set_of(list)
   local set = {}
   for _, member in ipairs(list) do set[member] = true end

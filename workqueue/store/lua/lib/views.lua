@@ -1,9 +1,12 @@
 -- Reading tasks whole.
+local buckets = require('lib.buckets')
+local deadlines = require('lib.deadlines')
 local dependencies = require('lib.dependencies')
 local fleet = require('lib.fleet')
 local handlers = require('lib.handlers')
 local references = require('lib.references')
 local results = require('lib.results')
+local rules = require('lib.rules')
 local tasks = require('lib.tasks')
 local util = require('lib.util')
 
@@ -52,6 +55,18 @@ local function survey_fleet(ctx, workers, task)
   return found
 end
 
+-- The first of a pending task's limits that would not let it start now.
+local function add_closed_limit(ctx, view, task, limits)
+  for _, bucket in ipairs(buckets.of(ctx, task, limits)) do
+    if buckets.room(ctx, bucket, task.id) == 0 then
+      local holder = buckets.turn_holder(ctx, bucket)
+      view.limit, view.paused_until = bucket.limit.name, buckets.paused_until(ctx, bucket)
+      view.turn_holder = holder ~= task.id and holder or nil
+      return
+    end
+  end
+end
+
 -- Fields of TaskInfo (model/views.py), and what task_info.py makes the others from.
 local function view_of(task)
   local extra, lease = task.extra, task.lease or {}
@@ -59,7 +74,8 @@ local function view_of(task)
     id = task.id, state = task.state, queue = task.queue, retries = tonumber(extra.left or task.retries),
     created_at = tonumber(task.created), run_at = extra.due, cancel_requested = extra.cancel,
     started_at = tonumber(lease.started or ''), ended_at = tonumber(lease.ended or ''),
-    worker = lease.worker, failures = extra.attempts, reason = extra.reason, wait_set = extra.lane, waits = extra.waits,
+    worker = lease.worker, failures = extra.attempts, reason = extra.reason, waits = extra.waits,
+    expires_at = deadlines.of(task), follows = extra.follows,
     crashes = extra.cohort and extra.crashes, is_unread = results.is_unread(task) or nil,
   }
 end
@@ -67,7 +83,7 @@ end
 -- Returns the fields `tasks` and `reached` (how many ids this step covered), and for each task
 -- its body, result, attempts and progress. It names up to `links` parents and dependents.
 function views.describe(ctx, ids, links)
-  local keys, found, blobs, reached, surveys, workers = ctx.keys, {}, {}, 0, {}, nil
+  local keys, found, blobs, reached, surveys, rule_of, workers = ctx.keys, {}, {}, 0, {}, {}, nil
   ctx.bytes_handled = 0
   for _, task in ipairs(tasks.load_many(ctx, ids)) do
     if ctx:step_is_full() then break end
@@ -78,6 +94,9 @@ function views.describe(ctx, ids, links)
         local subject = task.queue .. ' ' .. task.type
         workers = workers or fleet.live_workers(ctx)
         surveys[subject] = surveys[subject] or survey_fleet(ctx, workers, task)
+        rule_of[task.type] = rule_of[task.type] or rules.of(ctx, task.type)
+        local limits = task.state == 'pending' and rule_of[task.type].limits
+        if limits then add_closed_limit(ctx, view, task, limits) end
         for name, value in pairs(surveys[subject]) do view[name] = view[name] or value end
         view.is_paused = task.state == 'pending' and ctx:call('SISMEMBER', keys.paused, task.queue) == 1
       end

@@ -1,0 +1,56 @@
+-- A `unique` key is held by one live task of its type. That task may have a `follow_up` (see
+-- debounce.lua), which is blocked until it gets the key.
+local cleared = require('lib.cleared')
+local format = require('lib.format')
+local states = require('lib.states')
+local tasks = require('lib.tasks')
+
+local unique = {}
+
+function unique.field(task_type, digest)
+  return task_type .. ' ' .. digest
+end
+
+-- Format 1 stored a key under its digest alone.
+local function fields_for(task_type, digest)
+  return {unique.field(task_type, digest), digest}
+end
+
+function unique.holder(ctx, task_type, digest)
+  for _, id in ipairs(ctx:read_many('HMGET', ctx.keys.unique, fields_for(task_type, digest))) do
+    local task = id and tasks.load(ctx, id)
+    if task and not format.ENDED[task.state] and task.type == task_type and task.extra.unique == digest then
+      cleared.check(ctx, task.queue)
+      if not cleared.has_lost_entry(ctx, task) then return task end
+    end
+  end
+end
+
+function unique.hold(ctx, task)
+  local digest = task.extra.unique
+  local is_for_old_workers = ctx.is_old_format and ctx:call('HEXISTS', ctx.keys.unique, digest) == 0
+  ctx:write('HSET', ctx.keys.unique, is_for_old_workers and digest or unique.field(task.type, digest), task.id)
+end
+
+function unique.follow_up_of(ctx, task)
+  local follow_up = task.extra.follow_up and tasks.load(ctx, task.extra.follow_up)
+  return follow_up and follow_up.extra.follows == task.id and follow_up or nil
+end
+
+-- For a task that has ended or is being deleted.
+function unique.release(ctx, task)
+  local fields, was_holder = task.extra.unique and fields_for(task.type, task.extra.unique) or {}, false
+  for i, id in ipairs(ctx:read_many('HMGET', ctx.keys.unique, fields)) do
+    if id == task.id then
+      ctx:write('HDEL', ctx.keys.unique, fields[i])
+      was_holder = true
+    end
+  end
+  local follow_up = unique.follow_up_of(ctx, task)
+  if not follow_up then return end
+  tasks.set(ctx, follow_up, 'follows', nil)
+  if was_holder then unique.hold(ctx, follow_up) end
+  states.push_when_due(ctx, follow_up, 'scheduled')
+end
+
+return unique
