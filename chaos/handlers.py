@@ -6,7 +6,7 @@ import os
 import time
 
 from chaos.journal import journaled
-from workqueue import WorkQueue, current_task
+from workqueue import Limit, WorkQueue, current_task
 
 STARTS_PER_SECOND = 25
 MAX_RUNNING_PER_TENANT = 2
@@ -38,9 +38,28 @@ async def work_async(seconds: float) -> str:
         return run
 
 
-@wq.task(max_running=MAX_RUNNING_PER_TENANT, key="tenant")
+wq.task(name="perishable", rate_limit="10/s")(work)
+
+
+@wq.task(max_running=MAX_RUNNING_PER_TENANT, key="tenant", limit=[Limit("all", max_running=5)])
 def capped(tenant: int, seconds: float) -> str:
     return work(seconds)
+
+
+@wq.task(key="account", ordered=True, retries=RETRIES, backoff=0.05)
+def in_order(account: int, fails_once: bool) -> str:
+    with journaled() as run:
+        time.sleep(0.005)
+        if fails_once and current_task().retries == RETRIES:
+            raise ValueError(PLANNED_ERROR)
+        return run
+
+
+@wq.task
+def save(document: int, version: int) -> str:
+    with journaled((document, version)) as run:
+        time.sleep(0.05)
+        return run
 
 
 @wq.task(retries=RETRIES, backoff=0.1)

@@ -31,6 +31,7 @@ class Run(msgspec.Struct, array_like=True):
     parent_results: list[str | None]
     began: float
     ended: float | None = None
+    update: tuple[int, int] | None = None  # a document, and its version
 
 
 @cache
@@ -45,12 +46,12 @@ def _append(run: Run) -> None:
 
 
 @contextmanager
-def journaled() -> Iterator[str]:
+def journaled(update: tuple[int, int] | None = None) -> Iterator[str]:
     """Yields the run's name. A handler returns it, so a stored result shows whose it is."""
     began, task = time.monotonic(), current_task()
     name = f"{os.getpid()}.{next(_numbers)}"
     worker = os.getppid() if multiprocessing.parent_process() else os.getpid()
-    run = Run(name, task.id, worker, task.attempt, task.retries, task.parents, began)
+    run = Run(name, task.id, worker, task.attempt, task.retries, task.parents, began, None, update)
     _append(run)
     try:
         yield name

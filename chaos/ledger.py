@@ -2,12 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
+from chaos.evidence import Evidence, Outcome
 from chaos.faults import BLOCK_LOOP, FREEZE_WORKER, KEEP_GIL, Fault
 from chaos.handlers import MAX_RUNNING_PER_TENANT, PLANNED_ERROR, RETRIES, STARTS_PER_SECOND
 from chaos.journal import Run
+from chaos.rules_audit import lost_updates, out_of_order, started_expired
 from chaos.workload import Order
 
 MAX_CRASHES = 5
@@ -18,32 +19,6 @@ _BLOCKED_SECONDS = 25
 _FREEZES = (FREEZE_WORKER, KEEP_GIL)
 # The kinds of task that are meant to fail, and how.
 _OWN_ERRORS = {"doomed": PLANNED_ERROR, "block_loop": "timed out after 2 s"}
-
-
-class Accepted(NamedTuple):
-    order: Order
-    first_sent: float
-
-
-class Outcome(NamedTuple):
-    """`crashed_workers` are the pids of those that Redis says died while holding the task."""
-
-    state: str
-    result: str | None = None
-    crashed_workers: tuple[int, ...] = ()
-    error: str | None = None
-    retries_left: int = 0
-
-
-@dataclass
-class Evidence:
-    """`endings` is how many times Redis counted a task as completed, and as failed."""
-
-    accepted: dict[str, Accepted]
-    runs: dict[str, list[Run]]
-    faults: list[Fault]
-    outcomes: dict[str, Outcome]
-    endings: dict[str, int]
 
 
 @dataclass
@@ -58,6 +33,9 @@ class Ledger:
     over_rate: list[str] = field(default_factory=list)
     over_max_running: list[str] = field(default_factory=list)
     untraced_repeats: list[str] = field(default_factory=list)
+    out_of_order: list[str] = field(default_factory=list)
+    lost_updates: list[str] = field(default_factory=list)
+    started_expired: list[str] = field(default_factory=list)
 
     repeats: Counter[str] = field(default_factory=Counter)
     overlaps_with_frozen: int = 0
@@ -65,6 +43,7 @@ class Ledger:
     failed_by_crashes: int = 0
     failed_by_misfit: int = 0
     late_successes: int = 0
+    expired: int = 0
     most_starts: int = 0
     most_running: int = 0
 
@@ -78,9 +57,12 @@ class _Audit:
         self.ledger = Ledger()
         self._evidence = evidence
         self._faults_of: defaultdict[int | None, list[Fault]] = defaultdict(list)
-        for fault in (*self._faults_by_handlers(), *evidence.faults):  # the later is blamed first
+        faults = [*self._faults_by_handlers(), *evidence.faults]  # the later is blamed first
+        for fault in faults:
             self._faults_of[fault.worker].append(fault)
-        for order, first_sent in evidence.accepted.values():
+        for order, first_sent, _ in evidence.accepted.values():
+            if order.kind == "update":  # it is no task of its own
+                continue
             runs = evidence.runs.get(order.id, [])
             self._check_outcome(order, runs)
             self._check_start(order, first_sent, runs)
@@ -88,6 +70,9 @@ class _Audit:
         self._check_endings()
         self._check_rate()
         self._check_max_running()
+        self.ledger.out_of_order += out_of_order(evidence, self._freeze_during)
+        self.ledger.lost_updates += lost_updates(evidence, self._freeze_during)
+        self.ledger.started_expired += started_expired(replace(evidence, faults=faults))
 
     def _faults_by_handlers(self) -> Iterator[Fault]:
         """Which worker such a task hit, and when, only its runs show."""
@@ -102,6 +87,8 @@ class _Audit:
             ledger.lost.append(f"{order.id} is not in Redis")
         elif self._was_failed_by_crashes(order.id):
             ledger.failed_by_crashes += 1
+        elif "expires" in order.fields and "expired" in str(outcome.error) and not runs:
+            ledger.expired += 1
         elif self._never_fit(order.id):
             ledger.failed_by_misfit += 1
         elif outcome.state == "failed" and not (
@@ -146,6 +133,7 @@ class _Audit:
         if outcome.state != ("failed" if order.kind in _OWN_ERRORS else "completed"):
             return "ended in the wrong state"
         planned_runs = RETRIES + 1 if order.fields["type"] == "failing" else 1
+        planned_runs += order.fields.get("payload", {}).get("fails_once", False)
         may_use_more = order.kind == "priced" or len(runs) >= MAX_CRASHES
         if len({run.retries_left for run in runs}) != planned_runs and not may_use_more:
             return "used the wrong number of retries"
@@ -221,7 +209,7 @@ class _Audit:
         return run.ended or min((at for at in deaths if at > run.began), default=float("inf"))
 
     def _runs_of(self, kind: str) -> Iterator[tuple[Order, Run]]:
-        for order, _ in self._evidence.accepted.values():
+        for order, *_ in self._evidence.accepted.values():
             if order.kind == kind:
                 yield from ((order, run) for run in self._evidence.runs.get(order.id, ()))
 

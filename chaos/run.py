@@ -10,11 +10,12 @@ from contextlib import closing, suppress
 import click
 
 from chaos.broken import BREAKAGE_VARIABLE, BREAKAGES
+from chaos.evidence import Accepted, Evidence, Outcome
 from chaos.faults import LEASE, Fleet
 from chaos.handlers import MAX_RUNNING_PER_TENANT, STARTS_PER_SECOND
 from chaos.journal import FOLDER_VARIABLE, read_runs
 from chaos.leaks import clear_out, find_leaks, wait_for_zero
-from chaos.ledger import Accepted, Evidence, Ledger, Outcome, audit
+from chaos.ledger import Ledger, audit
 from chaos.rig import APPLICATION, Rig, new_rig
 from chaos.sender import Sender
 from chaos.table import markdown_table
@@ -36,7 +37,8 @@ def _send_under_faults(
     accepted: dict[str, Accepted] = {}
 
     def note(batch: list[Order], first_sent: float) -> None:
-        accepted.update((order.id, Accepted(order, first_sent)) for order in batch)
+        heard = time.monotonic()
+        accepted.update((order.id, Accepted(order, first_sent, heard)) for order in batch)
 
     # Faults are tied to positions in the stream, so that a slow machine gets the same mix.
     dice = random.Random(seed)
@@ -86,6 +88,9 @@ def _breaches(ledger: Ledger, leaks: list[str], exits: list[str]) -> dict[str, l
         "Tasks started before their time or their parents": ledger.early,
         "Starts over the rate limit": ledger.over_rate,
         "Starts over `max_running`": ledger.over_max_running,
+        "Tasks started out of their key's order": ledger.out_of_order,
+        "Debounced documents whose last update was lost": ledger.lost_updates,
+        "Tasks started after they had expired": ledger.started_expired,
         "Repeated runs not traced to a fault": ledger.untraced_repeats,
         "Keys and counts leaked": leaks,
         "Processes that failed by themselves": exits,
@@ -99,6 +104,7 @@ def _allowed(ledger: Ledger) -> dict[str, int]:
         "Runs that overlapped the same task on a frozen worker": ledger.overlaps_with_frozen,
         "Starts beside a frozen run, beyond `max_running`": ledger.over_max_running_with_frozen,
         "Tasks completed by a run whose lease had been taken back": ledger.late_successes,
+        "Tasks that expired": ledger.expired,
         "Tasks whose retries ran out on crashes": ledger.failed_by_crashes,
         "Tasks whose retries ran out on a payload that never fit": ledger.failed_by_misfit,
         f"Most starts in a second (limit {STARTS_PER_SECOND})": ledger.most_starts,

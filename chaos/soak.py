@@ -95,9 +95,11 @@ def main(seconds: int, rate: int, seed: int) -> None:
             accepted += len(batch)
 
         def ended() -> int:
-            return rig.count("total_done", "total_failed")
+            return rig.count("total_done", "total_failed", "total_expired")
 
-        with Sender(rig.url, orders(seed), rate, count) as sender:
+        # Several updates make one task, so they could not be counted.
+        tasks = (order for order in orders(seed) if order.kind != "update")
+        with Sender(rig.url, tasks, rate, count) as sender:
             began = time.monotonic()
             for number in range(1, _SAMPLES + 1):
                 time.sleep(max(began + seconds * number / _SAMPLES - time.monotonic(), 0))

@@ -7,7 +7,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 _SHARES = {
-    "sync": 34,
+    "sync": 26,
+    "ordered": 4,
+    "update": 3,
+    "perishable": 1,
     "video": 4,
     "priced": 2,
     "async": 20,
@@ -22,10 +25,11 @@ _SHARES = {
     "capped": 3,
 }
 # Limited tasks come in bursts, so that they press against their limits.
-_BURSTS = {"rated": 60, "capped": 20}
+_BURSTS = {"rated": 60, "capped": 20, "ordered": 8, "perishable": 20}
 _QUEUES = ("critical", "high", "default", "default", "default", "low")
 _TENANTS = 3
 _RECENT_PARENTS = 200
+_NO_PARENTS = ("doomed", "update", "perishable")
 
 
 class Order(NamedTuple):
@@ -36,7 +40,7 @@ class Order(NamedTuple):
     fields: dict[str, Any]
 
 
-def _fields(kind: str, dice: random.Random, parents: deque[str]) -> dict[str, Any]:
+def _fields(kind: str, number: int, dice: random.Random, parents: deque[str]) -> dict[str, Any]:
     match kind:
         case "sync" | "async" | "process" | "rated" | "video":
             return {"type": kind, "payload": {"seconds": dice.choice((0, 0, 0, 0.005))}}
@@ -50,6 +54,17 @@ def _fields(kind: str, dice: random.Random, parents: deque[str]) -> dict[str, An
             return {"type": "failing", "payload": {"for_good": kind == "doomed"}}
         case "unique":
             return {"type": "sync", "unique": dice.randbytes(12).hex()}
+        case "ordered":
+            account = dice.randrange(len(_QUEUES))
+            payload = {"account": account, "fails_once": dice.random() < 0.2}
+            return {"type": "in_order", "queue": _QUEUES[account], "payload": payload}
+        case "update":
+            # Each document is edited for a while, so that there are many last updates to lose.
+            update = {"document": number // 500 * 3 + dice.randrange(3), "version": number}
+            debounce = {"id": None, "unique": update["document"], "debounce": 0.05}
+            return {"type": "save", "payload": update, **debounce}
+        case "perishable":
+            return {"type": kind, "expires": 0.7}
         case "capped":
             return {"type": kind, "payload": {"tenant": dice.randrange(_TENANTS), "seconds": 0.03}}
         case _:
@@ -64,8 +79,9 @@ def orders(seed: int) -> Iterator[Order]:
     while True:
         (kind,) = dice.choices(list(_SHARES), weights)
         for _ in range(_BURSTS.get(kind, 1)):
-            task_id = f"{kind}-{next(numbers)}"
-            fields = {"id": task_id, "queue": dice.choice(_QUEUES), **_fields(kind, dice, parents)}
+            task_id = f"{kind}-{(number := next(numbers))}"
+            fields = {"id": task_id, "queue": dice.choice(_QUEUES)}
+            fields |= _fields(kind, number, dice, parents)
             yield Order(task_id, kind, fields)
-            if kind != "doomed":
+            if kind not in _NO_PARENTS:
                 parents.append(task_id)

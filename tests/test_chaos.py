@@ -8,11 +8,12 @@ import time
 
 import pytest
 
+from chaos.evidence import Accepted, Evidence, Outcome
 from chaos.faults import FREEZE_WORKER, KILL_WORKER, Fault
 from chaos.forks import CHILDREN, TASKS_EACH
 from chaos.handlers import PLANNED_ERROR, STARTS_PER_SECOND
 from chaos.journal import FOLDER_VARIABLE, Run, read_runs
-from chaos.ledger import Accepted, Evidence, Outcome, audit
+from chaos.ledger import audit
 from chaos.rig import APPLICATION
 from chaos.soak import HANDLES, MEMORY, trend
 from chaos.workload import Order
@@ -50,6 +51,7 @@ def test_the_promise_holds_through_a_minute_of_faults(trial):
     assert counts["Tasks accepted"] == 12_000 + 2 * (CHILDREN * TASKS_EACH + 2)
     assert counts["Faults"] >= 24
     assert counts["Requests sent again"] > 0
+    assert counts["Tasks that expired"] > 0
     assert counts["… after kill -9 of a worker"] > 0
 
 
@@ -115,6 +117,7 @@ class Story:
         parent_results=(),
         error=None,
         crashed=(),
+        update=None,
         **fields,
     ):
         """Each span is a run: its worker, when it began and when it ended."""
@@ -124,6 +127,8 @@ class Story:
             Run(f"{task_id}/{attempt}", task_id, worker, attempt, 0, list(parent_results), *times)
             for attempt, (worker, *times) in enumerate(spans, 1)
         ]
+        for run in runs:
+            run.update = update
         self.evidence.accepted[task_id] = Accepted(order, 0)
         self.evidence.runs[task_id] = runs
         if state:
@@ -149,11 +154,35 @@ def with_parent(span, **child):
     return Story().task((1, 1, 2)).task(span, depends_on=["task-0"], **child)
 
 
+def in_order(*spans):
+    story = Story()
+    for span in spans:
+        story.task(span, kind="ordered", payload={"account": 1})
+    return story
+
+
+def updated(*versions):
+    story = Story()
+    for sent, version in enumerate(versions):
+        payload = {"document": 1, "version": sent}
+        story.task((1, sent, sent + 0.5), kind="update", payload=payload, update=(1, version))
+    return story
+
+
+def test_the_ledger_allows_what_keeps_its_order_its_last_update_and_its_deadline():
+    assert in_order((1, 1, 2), (2, 2.5, 3)).breaches() == updated(0, 0, 2).breaches() == set()
+    assert Story(killed()).task((2, 9, 10), expires=3).breaches() == set()
+
+
 @pytest.mark.parametrize(
     ("story", "breach"),
     [
         (Story().task((1, 1, 2), state=None), "lost"),
         (Story(killed()).task((1, 1, None)), "lost"),
+        (in_order((1, 3, 4), (2, 1, 2)), "out_of_order"),
+        (in_order((1, 1, 3), (2, 2, 4)), "out_of_order"),
+        (updated(0, 2, 1), "lost_updates"),
+        (Story().task((1, 2, 3), expires=1), "started_expired"),
         (Story().task(state="pending"), "stranded"),
         (Story().task(state="failed", error="unsupported task type: video"), "wrongly_failed"),
         (Story().task((1, 1, 9), state="failed", error="timed out after 4 s"), "wrongly_failed"),

@@ -9,8 +9,10 @@ from contextlib import contextmanager
 import pytest
 from pydantic import SecretStr
 
-from workqueue import RedisUnavailable, WorkQueue
+from workqueue import Limit, RedisUnavailable, WorkQueue
 from workqueue.errors import SetupError
+
+IN_ORDER = Limit("mail", key="subject", ordered=True)
 
 
 def send(to: str, subject: str = "Hello") -> str:
@@ -39,7 +41,16 @@ def around(task):
         (lambda wq: wq.task(takes_any_number), r"\*numbers cannot be filled"),
         (lambda wq: wq.task(takes_a_socket), "takes_a_socket: its arguments must be JSON.*socket"),
         (lambda wq: wq.task(takes_a_secret), "stored as asterisks"),
-        (lambda wq: wq.task(limit=["a", "b"])(send), r"send: limit must be a valid string"),
+        (lambda wq: wq.task(limit=["a", 1])(send), "send: limit must be a valid string"),
+        (lambda wq: wq.task(limit=["a", "a"])(send), "it has the limit a twice"),
+        (lambda wq: wq.task(limit=Limit("a"))(send), "limit a: a limit needs rate_limit"),
+        (lambda wq: wq.task(limit=[Limit("a", key="x")])(send), "'x' is not one of its arguments"),
+        (lambda wq: wq.task(ordered=True)(send), "ordered needs a key"),
+        (lambda wq: wq.task(key="to", ordered=True, max_running=2)(send), "with max_running"),
+        (lambda wq: wq.task(key="to", ordered=True, limit=[IN_ORDER])(send), "only one of its"),
+        (lambda wq: wq.task(backoff=9, max_backoff=1)(send), "longer than max_backoff"),
+        (lambda wq: wq.task(expires=0)(send), "expires must be greater than 0"),
+        (lambda wq: wq.task(debounce=1)(send), "has no option debounce"),
         (lambda wq: wq.task(max_running=1, key=["to"])(send), "key must be a valid string"),
         (lambda wq: wq.task(process="always")(send), "process must be true or false"),
         (lambda wq: wq.task(name=5)(send), "name must be a valid string"),

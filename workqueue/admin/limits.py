@@ -1,7 +1,7 @@
 """The operator's actions for limits."""
 
 import re
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import asdict
 
@@ -17,6 +17,14 @@ _MAX_VALUE_LENGTH = 1000
 KeyValue = str | int
 
 
+class _Known(NamedTuple):
+    """`types` are those that live workers register, and None if there is no worker."""
+
+    limits: dict[str, LimitInfo]
+    ordered_in_code: set[str]
+    types: set[str] | None
+
+
 class Limits:
     """A limit goes by its own name, or by a type that has no other."""
 
@@ -24,10 +32,10 @@ class Limits:
         self._store = store
 
     def all(self) -> list[LimitInfo]:
-        return sorted(self._read()[0].values(), key=lambda limit: limit.name)
+        return sorted(self._read().limits.values(), key=lambda limit: limit.name)
 
     def get(self, name: str) -> LimitInfo:
-        if limit := _find(self._read()[0], name):
+        if limit := _find(self._read().limits, name):
             return limit
         raise NotFound(f"there is no limit on {name[:200]!r}")
 
@@ -37,13 +45,13 @@ class Limits:
         """It overrides a limit in the code. With `value`, it does so for that value of its key."""
         TaskSpec.parse({"type": name})
         spec = LimitSpec.parse(spec)
-        limits, types = self._read()
+        limits, ordered_in_code, types = self._read()
         known = _find(limits, name)
         if known is None and name not in (types or ()):
             _refuse_value_in_name(name, limits)
         if value is not None:
             _check_value_limit(name, known, spec, has_workers=types is not None)
-        if known and known.ordered and (value is not None or known.source == "code"):
+        if known and known.ordered and (value is not None or known.name in ordered_in_code):
             _check_keeps_order(known, spec)
         self._change(known.name if known else name, spec, _as_text(value))
         return self.get(name)
@@ -59,8 +67,7 @@ class Limits:
             )
         self._change(limit.name, None, text)
 
-    def _read(self) -> tuple[dict[str, LimitInfo], set[str] | None]:
-        """The limits by name, and the types that live workers register, if there are any."""
+    def _read(self) -> _Known:
         limits: dict[str, LimitInfo] = {}
         workers = self._store.live_workers()
         for _, profile in workers:
@@ -69,10 +76,11 @@ class Limits:
                     info = _limit_info(declared, "code", [])
                     info = limits.setdefault(info.name, info)
                     info.types = sorted({*info.types, decode_type(encoded)})
+        ordered = {name for name, limit in limits.items() if limit.ordered}
         for stored in sorted(self._store.rules.limits(), key=lambda each: each.value or ""):
             _apply(limits, stored)
         types = {*info.types for info, _ in workers}
-        return limits, types if workers else None
+        return _Known(limits, ordered, types if workers else None)
 
     def _change(self, name: str, spec: LimitSpec | None, value: str | None) -> None:
         self._store.rules.set_limit(name, spec, value)

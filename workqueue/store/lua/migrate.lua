@@ -35,12 +35,6 @@ local function begin()
   end
 end
 
-local function forget_sleepers(cursor)
-  local page = ctx:call('HSCAN', keys.running, cursor, 'COUNT', util.STEP_TASKS)
-  for i = 1, #page[2], 2 do ctx:call('UNLINK', '{' .. keys.namespace .. '}:sleepers:' .. page[2][i]) end
-  return page[1]
-end
-
 -- Format 1 has each `limit` wait set in the index itself. Saving one moves it to its ring.
 local function file_wait_sets()
   for _, queue in ipairs(ctx:call('SMEMBERS', keys.queues)) do
@@ -97,7 +91,7 @@ end
 
 -- Each takes a cursor and returns the next, which is 0 at its end.
 local PHASES = {
-  forget_sleepers, file_wait_sets, retire_a_worker, for_each_in(keys.completed, file_result),
+  file_wait_sets, retire_a_worker, for_each_in(keys.completed, file_result),
   for_each_in(keys.failed, file_failure), for_each_in(keys.canceled, file_failure), count_pinned,
 }
 

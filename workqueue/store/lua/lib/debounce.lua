@@ -10,7 +10,7 @@ local debounce = {}
 local MAX_PERIODS = 10
 -- A client sends an enqueue again if the reply is lost, and by then a later one may have come. So
 -- each leaves a receipt, which lasts one or two of these spans: far longer than a client waits.
-local RECEIPT_SPAN = 120 * 1000
+local RECEIPT_SPAN = 60 * 1000
 
 local function receipts(ctx, spans_ago)
   return ctx.keys.receipts .. (math.floor(ctx.now / RECEIPT_SPAN) - spans_ago)

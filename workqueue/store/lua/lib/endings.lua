@@ -37,7 +37,7 @@ local function end_with_extra(ctx, task, state, outcome)
     (extra.progress and ctx:call('HSTRLEN', ctx.keys.progress, task.id) or 0)
   states.move(ctx, task, state, ended_lease(ctx, outcome.lease or task.lease, size, result))
   endings.let_go(ctx, task)
-  for _, name in ipairs(ONLY_WHILE_LIVE) do tasks.set(ctx, task, name, nil) end
+  for _, name in ipairs(ONLY_WHILE_LIVE) do task.extra[name] = nil end
   tasks.set(ctx, task, 'reason', outcome.reason)
   if state == 'failed' then
     failures.add(ctx, task, outcome.group)

@@ -86,9 +86,8 @@ end
 
 local function free(ctx, slots)
   for bucket in each_slot(slots) do
-    local is_idle = ctx:call('HINCRBY', ctx.keys.running, bucket, -1) <= 0
-    if is_idle then ctx:write('HDEL', ctx.keys.running, bucket) end
-    wait_sets.wake_sleepers(ctx, bucket, is_idle)
+    if ctx:call('HINCRBY', ctx.keys.running, bucket, -1) <= 0 then ctx:write('HDEL', ctx.keys.running, bucket) end
+    wait_sets.wake_sleepers(ctx, bucket)
   end
 end
 

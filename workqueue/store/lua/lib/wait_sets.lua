@@ -11,8 +11,8 @@ local wait_sets = {}
 
 -- A set can wait for a slot in a bucket that many others share. Only some are woken for each slot,
 -- and the rest look for themselves now and then, in case none of those could use it.
-local WOKEN_PER_SLOT = 50
-local LONGEST_NAP = 30 * 1000000
+local WOKEN_PER_SLOT = 20
+local LONGEST_NAP = 30 * 1000   -- ms
 
 function wait_sets.index(ctx, kind, queue)
   return ctx.keys.wait_sets .. kind .. ':' .. queue
@@ -89,27 +89,36 @@ end
 
 -- For a `limit` set or a ring, until `opens_at`; or if that is infinity, until the bucket has a slot.
 function wait_sets.sleep(ctx, sleeper, bucket, opens_at)
-  if opens_at == math.huge then
-    local is_one_of_many = sleeper.name and sleeper.name ~= bucket
-    local member = sleeper.queue .. ' ' .. (sleeper.name or sleeper.type)
-    ctx:write('ZADD', ctx.keys.sleepers .. bucket, is_one_of_many and ctx.now_micros_text or 0, member)
-    if is_one_of_many then opens_at = ctx.now_micros + LONGEST_NAP end
+  local member = sleeper.name == bucket and sleeper.queue or sleeper.queue .. ' ' .. (sleeper.name or sleeper.type)
+  if opens_at == math.huge and sleeper.name and sleeper.name ~= bucket then
+    ctx:call('ZADD', ctx.keys.nappers .. bucket, util.digits(ctx.last_ready_at + ctx.fetch.passed_over), member)
+    ctx:call('PEXPIRE', ctx.keys.nappers .. bucket, LONGEST_NAP)
+    opens_at = ctx.now_micros + LONGEST_NAP * 1000
+  elseif opens_at == math.huge then
+    ctx:write('SADD', ctx.keys.sleepers .. bucket, member)
   end
   sleeper.look_at = util.score(opens_at)
 end
 
-function wait_sets.wake_sleepers(ctx, bucket, is_last_chance)
-  local key = ctx.keys.sleepers .. bucket
-  local members = ctx:call('ZRANGE', key, 0, WOKEN_PER_SLOT)
-  local has_more = #members > WOKEN_PER_SLOT
-  if has_more then members = ctx:call('ZRANGE', key, 0, ctx:call('ZCOUNT', key, 0, 0) + WOKEN_PER_SLOT) end
-  for _, member in ipairs(members) do
-    local queue, name = string.match(member, '^(%S+) (%S+)$')
-    local sleeper = (string.find(name, ':', 1, true) and wait_sets.open or wait_sets.ring)(ctx, queue, name)
-    sleeper.look_at, ctx.wait_set_news[queue] = sleeper.name and ctx.now_micros_text, true
-    ctx:write('ZREM', key, member)
+local function wake(ctx, member, bucket)
+  local queue, name = string.match(member, '^(%S+) ?(%S*)$')
+  if name == '' or string.find(name, ':', 1, true) then
+    wait_sets.open(ctx, queue, name == '' and bucket or name).look_at = ctx.now_micros_text
+  else
+    wait_sets.ring(ctx, queue, name).look_at = nil
   end
-  if has_more and is_last_chance then ctx:call('UNLINK', key) end
+  ctx.wait_set_news[queue] = true
+end
+
+function wait_sets.wake_sleepers(ctx, bucket)
+  local sleepers, nappers = ctx.keys.sleepers .. bucket, ctx.keys.nappers .. bucket
+  if not ctx:exists(sleepers, nappers) then return end
+  for _, member in ipairs(ctx:call('SMEMBERS', sleepers)) do wake(ctx, member, bucket) end
+  ctx:delete(sleepers)
+  for _, member in ipairs(ctx:call('ZRANGE', nappers, 0, WOKEN_PER_SLOT - 1)) do
+    ctx:write('ZREM', nappers, member)
+    wake(ctx, member, bucket)
+  end
 end
 
 local function reschedule(ctx, index, set)
