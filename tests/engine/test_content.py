@@ -52,7 +52,7 @@ def test_bare_tasks_keep_their_order_and_may_use_every_field(project, wq, server
     wq.enqueue("job1")
     push(2, delay=3600, id="later")
     push(3, unique="key")
-    push(4, unique="key")
+    push(3, unique="key")
     push(5, depends_on=["later"], id="child")
     push(6, queue="elsewhere", id="moved")
     push(7)

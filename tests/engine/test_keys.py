@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.engine.jobs import TARGET as PLAIN
-from tests.engine.jobs import release, starts
+from tests.engine.jobs import move_clock, release, starts
 from tests.engine.keyed import TARGET
 from tests.support.waiting import eventually
 from workqueue import InvalidInput
@@ -31,6 +31,7 @@ def test_the_next_free_thread_goes_to_a_tenant_behind_a_backlog(project, wq, ser
     wq.enqueue_many([task(task_type, tenant="big", until="never")] * 5000)
     small = wq.enqueue(task_type, {"tenant": "small"})
     eventually(lambda: is_sorted(server, 5001))
+    move_clock(server, 1)
 
     release(project)
 

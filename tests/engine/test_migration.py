@@ -6,7 +6,7 @@ from chaos.leaks import PERMANENT_KEYS
 from tests.engine.jobs import TARGET, move_clock, release
 from tests.engine.test_stored_formats import FORMATS, restore
 from tests.support.waiting import eventually
-from workqueue import WorkQueue
+from workqueue import Conflict, WorkQueue
 
 META = "{task_queue}:meta"
 
@@ -44,6 +44,27 @@ def test_nothing_is_migrated_while_an_old_worker_is_live(project, wq, server):
     assert [
         attempt.error for attempt in project.wait_for_state("active", "completed").attempts
     ] == [None]
+
+
+def test_a_unique_key_stays_held_for_its_type_and_a_limit_keeps_what_it_holds_back(
+    project, wq, server
+):
+    def check_keys(other_type):
+        assert wq.enqueue("job", unique="key").id == "scheduled"
+        assert len({wq.enqueue(other_type, unique="key").id for _ in range(2)} - {"scheduled"}) == 1
+
+    check_keys("before")
+    with pytest.raises(Conflict, match="until every worker runs this release"):
+        wq.enqueue("job", unique="key", debounce=1)
+    move_clock(server, 10)
+    project.worker(TARGET)
+
+    check_keys("after")
+    assert wq.admin.queue_stats()[2].held_back == 1
+    wq.admin.cancel("scheduled")
+    assert wq.enqueue("job", unique="key").id != "scheduled"
+    move_clock(server, 3600)
+    assert wq.handle("held-back").result(10)
 
 
 def test_a_starting_producer_migrates(project, server):

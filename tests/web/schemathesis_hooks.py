@@ -13,7 +13,12 @@ BEYOND_JSON_SCHEMA = re.compile(
     "|tz must be a time zone"
     "|cursor must be the `next`"
     "|give delay or run_at, not both"
-    "|a limit needs rate_limit, max_running or both"
+    "|a limit needs rate_limit, max_running or key"
+    "|debounce (needs unique|cannot be used)"
+    "|backoff cannot be longer than max_backoff"
+    "|ordered (needs a key|runs one at a time)"
+    "|has no key, and so no values|a value takes rate_limit|is ordered by"
+    "|value must be a number, or text"  # the tool sends null as an empty value
     "|a schedule needs either cron or every"
     "|cannot be used in a schedule"
 )

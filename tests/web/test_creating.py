@@ -31,6 +31,7 @@ def test_the_reply_is_the_task_and_where_to_find_it(api):
         **dict.fromkeys(KEPT_OPTIONS),
         **fields,
         **dict.fromkeys(["run_at", "started_at", "ended_at", "progress", "result", "error"]),
+        "expires_at": None,
         **{name: [] for name in ("depends_on", "dependents", "attempts")},
         "queue": "high",
         "state": "pending",
@@ -117,7 +118,7 @@ def test_of_many_callers_at_once_one_creates_the_task(api, field):
 def test_a_unique_key_is_held_until_its_task_ends(api):
     first = create(api, unique="k")
 
-    assert ok(api.post(TASKS, json={"type": "other", "unique": "k"})) == first
+    assert ok(api.post(TASKS, json={"type": first["type"], "unique": "k", "retries": 5})) == first
     ok(api.post(f"{TASKS}/{first['id']}/cancel"))
     assert create(api, unique="k")["id"] != first["id"]
     assert "unique key" in refusal(api.post(f"{TASKS}/{first['id']}/retry"), 409, "conflict")

@@ -71,6 +71,8 @@ def test_a_limit_is_set_replaced_listed_and_deleted(api, in_path, task_type):
         "rate_limit": "10/S",
         "max_running": 2,
         "key": "tenant",
+        "ordered": False,
+        "values": [],
     }
     assert ok(api.get(LIMITS)) == {"limits": [limit]}
     ok(api.put(path, json={"max_running": 1, "key": None}))
@@ -83,8 +85,9 @@ def test_a_limit_is_set_replaced_listed_and_deleted(api, in_path, task_type):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"key": "tenant"}, "needs rate_limit, max_running or both"),
-        ({"rate_limit": "10/d"}, "rate_limit must be like 10/s"),
+        ({}, "needs rate_limit, max_running or key"),
+        ({"ordered": True}, "ordered needs a key"),
+        ({"rate_limit": "10/0s"}, "rate_limit must be like 10/s"),
         ({"rate_limit": "0/s"}, "rate_limit must be like 10/s"),
         ({"max_running": 0}, "max_running must be"),
         ({"max_runing": 1}, "did you mean 'max_running'?"),

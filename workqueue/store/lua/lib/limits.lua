@@ -10,6 +10,7 @@ local wait_sets = require('lib.wait_sets')
 local limits = {}
 
 local LATEST_BOOKING = 3000   -- ms; no worker promises to start later than this
+local LONG_RUN = 250          -- ms
 local KEEPS_TURN = ' ordered'
 
 local function each_slot(slots)
@@ -98,9 +99,11 @@ local function take_slots_from(ctx, task)
   return slots
 end
 
--- The thread that comes free goes to the values that arrived while this one had it.
+-- After a long run, the thread that comes free goes to the values that have arrived meanwhile.
 function limits.free_slots(ctx, task)
-  wait_sets.open(ctx, task.queue, limits.first_slot(task)).goes_behind = true
+  if ctx.now - task.lease.started > LONG_RUN then
+    wait_sets.open(ctx, task.queue, limits.first_slot(task)).goes_behind = true
+  end
   free(ctx, take_slots_from(ctx, task))
 end
 

@@ -33,7 +33,7 @@ end
 
 -- The sets that may have a task for this worker, in order. It `is_partial` if there may be more.
 local function line_up(ctx, source)
-  local line, rings, most = {at = 1}, 0, math.max(ctx.fetch.wanted, SETS_PER_STEP)
+  local line, rings, most = {at = 1, is_closed = {}}, 0, math.max(ctx.fetch.wanted, SETS_PER_STEP)
   local types = ready_in(ctx, wait_sets.index(ctx, 'limit', source.name), -1)
   for i = 1, #types, 2 do
     if rings > ctx.fetch.wanted or #line > 4 * most then
@@ -102,8 +102,8 @@ function turns.take(ctx, source, newest)
   for _ = line.at, #line do
     if not admission.has_budget(ctx) then break end
     local place, outcome, has_more = line[line.at], nil, false
-    local is_open = not line[place.type] and is_ring_open(ctx, source, place.type)
-    line.at, line[place.type] = line.at + 1, not is_open
+    local is_open = not line.is_closed[place.type] and is_ring_open(ctx, source, place.type)
+    line.at, line.is_closed[place.type] = line.at + 1, not is_open
     if is_open then outcome, has_more = take_from(ctx, source, place, newest) end
     if outcome and line.is_partial then ctx.fetch.is_unfinished = true end
     if outcome == 'asleep' then ctx.fetch.passed_over = ctx.fetch.passed_over + 1 end
