@@ -39,8 +39,7 @@ def test_without_redis_every_operator_command_exits_5_and_hides_the_password(
 
     for command in (each for each in main.commands.values() if isinstance(each, OperatorCommand)):
         takes_argument = command.params[0].param_type_name == "argument"
-        flags = ["--key", "x"] if command.name == "limit" else []
-        error = cli.error(command.name, *["x"] * takes_argument, *flags, code=5)
+        error = cli.error(command.name, *["x"] * takes_argument, code=5)
         assert str(absent.port) in error
         assert "hunter2" not in error
 

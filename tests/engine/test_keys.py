@@ -148,6 +148,39 @@ def test_a_thread_that_runs_past_its_time_out_keeps_the_turn_for_longer_than_a_l
     assert starts(project)[1]["at"] > starts(project, slow, "ends.txt")[0]["at"]
 
 
+def test_canceling_all_starts_none_of_those_behind_a_backoff(project, wq):
+    project.worker(TARGET)
+    wq.enqueue_many({**task("ship", order=n % 5, fail=1), "backoff": 100} for n in range(20))
+    eventually(lambda: project.count("retry") == 5)
+
+    assert wq.admin.apply_to_matching("cancel") == 20
+    assert len(starts(project)) == 5
+
+
+def test_an_order_holds_across_a_deploy_that_renames_its_limit(project, wq, server):
+    app = "from tests.engine.keyed import handler, wq\nhandler('pack', key='order', ordered=True%s)"
+    project.write("old.py", app % "")
+    project.write("new.py", app % ", limit='parcels'")
+    old = project.worker("old:wq")
+    for order in ("with others", "alone"):
+        first = wq.enqueue("pack", {"order": order, "n": 0, "fail": 1}, backoff=100)
+        project.wait_for_state(first, "retry")
+    wq.enqueue("pack", {"order": "with others", "n": 1})
+    eventually(lambda: is_sorted(server, 1))
+    old.stop()
+    wq.enqueue_many(task("pack", order=order, n=2) for order in ("with others", "alone"))
+
+    project.worker("new:wq")
+    wq.enqueue("job", delay=0.3).result(10)
+    assert started(project) == [0, 0, None]
+    move_clock(server, 200)
+
+    eventually(lambda: project.count("completed") == 6)
+    payloads = [start["payload"] for start in starts(project)[3:]]
+    assert [each["n"] for each in payloads if each["order"] == "with others"] == [0, 1, 2]
+    assert [each["n"] for each in payloads if each["order"] == "alone"] == [0, 2]
+
+
 def test_an_operator_cannot_take_an_order_away(project, wq):
     project.worker(TARGET)
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from tests.engine.jobs import move_clock, release, starts
+from tests.engine.jobs import release, starts
 from tests.engine.keyed import TARGET
 from tests.engine.test_keys import started, task
 from tests.support.waiting import eventually
@@ -30,6 +30,29 @@ def test_a_task_needs_room_under_each_of_its_limits(project, wq, server):
     release(project)
     eventually(lambda: project.count("completed") == 9)
     assert server.client.keys("*:sleepers:*") + server.client.keys("*:ring:*") == []
+
+
+def test_a_type_that_waits_for_another_limit_or_pool_holds_up_none_that_shares_its_key(project, wq):
+    project.write(
+        "shared.py",
+        """
+        from tests.engine.keyed import Limit, handler, wq
+        tenant = Limit("tenant", key="tenant", max_running=9)
+        handler("sms", limit=[tenant, Limit("carrier", rate_limit="1/h")])
+        handler("mail", limit=[tenant])
+
+        @wq.task(limit="tenant")
+        async def push(tenant: int): pass
+        """,
+    )
+    project.worker("shared:wq")
+    wq.enqueue_many([task("sms", tenant=1)] * 2)
+    wq.enqueue("mail", {"tenant": 1}).result(10)
+
+    wq.enqueue_many([task("mail", tenant=1, until="go")] * 5)
+    wq.enqueue("push", {"tenant": 1}).result(10)
+
+    eventually(lambda: counts(wq) == (3, 2, 1))
 
 
 def test_many_values_can_wait_for_one_value_of_another_key(project, wq):
@@ -70,6 +93,9 @@ def test_one_value_gets_its_own_figures_by_every_way_in(project, wq):
         if each["name"] == "export"
     )
     assert limit["values"] == [{"value": "a/b", "rate_limit": None, "max_running": 3}]
+    assert project.run("limit", "export", "--rate-limit", "9/d").returncode == 0
+    changed = wq.admin.limits.get("export")
+    assert (changed.rate_limit, changed.max_running, changed.key) == ("9/d", 1, "tenant")
     assert "a/b" in http.get("/ui/limits").text
     assert http.put("/api/v1/limits/export?value=", json={"max_running": 9}).status_code == 400
 
@@ -92,7 +118,7 @@ def test_figures_that_would_do_nothing_are_refused(project, wq):
         wq.admin.limits.delete("sync")
 
 
-def test_a_pause_holds_back_every_type_under_the_limit_on_every_worker(project, wq, server):
+def test_a_pause_holds_back_every_type_under_the_limit_on_every_worker(project, wq):
     for _ in range(2):
         project.worker(TARGET)
     refused = wq.enqueue("call", {"pause": 3600})
@@ -104,8 +130,10 @@ def test_a_pause_holds_back_every_type_under_the_limit_on_every_worker(project, 
     eventually(lambda: counts(wq) == (0, 0, 10))
     assert len(starts(project)) == 2
     assert held[0].get().waiting_for.startswith("the limit vendor, paused until 20")
-    move_clock(server, 3601)
-    eventually(lambda: project.count("completed") == 12)
+    assert "vendor is paused until" in project.run("limits").stdout
+    wq.admin.limits.delete("vendor")
+    eventually(lambda: project.count("completed") == 11)
+    assert wq.admin.limits.get("vendor").paused_until is None
 
 
 def test_what_a_cap_or_a_pause_holds_back_asks_for_no_more_workers(project, wq):

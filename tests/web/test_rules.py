@@ -72,6 +72,7 @@ def test_a_limit_is_set_replaced_listed_and_deleted(api, in_path, task_type):
         "max_running": 2,
         "key": "tenant",
         "ordered": False,
+        "paused_until": None,
         "values": [],
     }
     assert ok(api.get(LIMITS)) == {"limits": [limit]}

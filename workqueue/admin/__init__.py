@@ -127,8 +127,11 @@ class Admin:
         self, action: Action, on_progress: Callable[[int], None] | None = None, **fields: Any
     ) -> int:
         """The same for all tasks that match the fields of TaskFilter, a short step at a time."""
-        count = 0
-        for state, ids in matching_ids(self._store, TaskFilter.parse(fields), STATES_FOR[action]):
+        count, states = 0, list(STATES_FOR[action])
+        if action != "retry":
+            # A task in backoff may have its key's turn, and ending it would let the next one start.
+            states.insert(states.index("retry"), "pending")
+        for state, ids in matching_ids(self._store, TaskFilter.parse(fields), states):
             count += self.apply_to_ids(action, ids, state)
             if on_progress:
                 on_progress(count)

@@ -1,6 +1,7 @@
 """The operator's actions for limits."""
 
 import re
+from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import asdict
@@ -57,11 +58,11 @@ class Limits:
         return self.get(name)
 
     def delete(self, name: str, *, value: KeyValue | None = None) -> None:
-        """A limit in the code, if there is one, holds again."""
+        """A limit in the code, if there is one, holds again. A pause ends."""
         limit, text = self.get(name), _as_text(value)
         if text is not None and all(each.value != text for each in limit.values):
             raise NotFound(f"the limit {limit.name} has no figures for the value {text[:200]!r}")
-        if text is None and limit.source == "code":
+        if text is None and limit.source == "code" and not limit.paused_until:
             raise Conflict(
                 f"the limit {limit.name} is declared in a worker's code; remove it there"
             )
@@ -77,8 +78,13 @@ class Limits:
                     info = limits.setdefault(info.name, info)
                     info.types = sorted({*info.types, decode_type(encoded)})
         ordered = {name for name, limit in limits.items() if limit.ordered}
-        for stored in sorted(self._store.rules.limits(), key=lambda each: each.value or ""):
+        overrides, pauses = self._store.rules.limits()
+        for stored in sorted(overrides, key=lambda each: each.value or ""):
             _apply(limits, stored)
+        for encoded, end in pauses.items():
+            name = decode_type(encoded)
+            info = limits.setdefault(name, LimitInfo(name=name, source="code", types=[name]))
+            info.paused_until = datetime.fromtimestamp(end / 1000, UTC)
         types = {*info.types for info, _ in workers}
         return _Known(limits, ordered, types if workers else None)
 

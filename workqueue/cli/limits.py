@@ -1,12 +1,14 @@
 """`workqueue limits` and `limit`."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from workqueue.cli.base import operator_command
-from workqueue.cli.display import print_json, print_table
+from workqueue.cli.display import cell, print_json, print_table
+from workqueue.errors import NotFound
 lazy from workqueue.client.app import WorkQueue
 lazy from workqueue.model.limit import LimitSpec
 lazy from workqueue.model.views import LimitInfo
@@ -23,6 +25,20 @@ def _rows(limit: LimitInfo) -> Iterator[tuple[object, ...]]:
 def _print_limits(limits: list[LimitInfo]) -> None:
     headings = ("NAME", "RATE", "MAX RUNNING", "KEY", "SOURCE", "TYPES")
     print_table(headings, [*_rows(each) for each in limits], "No limits")
+    for each in limits:
+        if each.paused_until:
+            part = f", for some values of {each.key}," if each.key else ""
+            click.echo(cell(f"{each.name} is paused{part} until {cell(each.paused_until)}"))
+
+
+def _changed(app: WorkQueue, name: str, flags: dict[str, Any]) -> dict[str, Any]:
+    """The limit as it is, with what the flags change. An empty flag removes a figure."""
+    fields = {}
+    with suppress(NotFound):
+        fields = app.admin.limits.get(name).model_dump(include=set(flags))
+    return fields | {
+        flag: given or None for flag, given in flags.items() if given not in (None, False)
+    }
 
 
 @operator_command
@@ -39,17 +55,22 @@ def limits(app: WorkQueue, as_json: bool) -> None:
 @click.option("--key", metavar="FIELD", help="The payload field whose values take turns.")
 @click.option("--ordered", is_flag=True, help="One at a time for each value, in order.")
 @click.option("--value", help="Only for this value of the limit's key.")
-@click.option("--delete", is_flag=True, help="Remove what was set here or over the API.")
+@click.option(
+    "--delete", is_flag=True, help="Remove what was set here or over the API; end a pause."
+)
 def limit(
     app: WorkQueue, name: str, value: str | None, delete: bool, as_json: bool, **figures: Any
 ) -> None:
-    """Set or remove the limit on a type, or a shared limit by its NAME."""
+    """Change or remove the limit on a type, or a shared limit by its NAME.
+
+    What you leave out stays as it is. To drop one figure, give it as "".
+    """
     if delete:
         if any(figures.values()):
             raise click.UsageError("--delete takes no figures")
         app.admin.limits.delete(name, value=value)
         return print_json({"deleted": True}) if as_json else click.echo("Deleted")
-    spec = LimitSpec.parse(figures)
+    spec = LimitSpec.parse(_changed(app, name, figures) if value is None else figures)
     app.registry.check_override(name, spec)
     changed = app.admin.limits.put(name, spec, value=value)
     return print_json(changed) if as_json else _print_limits([changed])

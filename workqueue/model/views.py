@@ -168,4 +168,5 @@ class LimitInfo(View):
     max_running: int | None = None
     key: str | None = None
     ordered: bool = False
+    paused_until: datetime | None = Field(None, description="If it, or any value of it, is paused.")
     values: list[ValueLimit] = Field([], description="The key's values with figures of their own.")

@@ -8,7 +8,7 @@ import msgspec
 
 from workqueue.model.limit import LimitSpec
 from workqueue.model.options import wait_ms
-from workqueue.store.protocol import Message, encode_type
+from workqueue.store.protocol import Message, Pool, encode_type
 
 
 class StoredLimit(Message):
@@ -26,10 +26,14 @@ class StoredLimit(Message):
 
 
 class Rule(Message):
-    """What a function's options ask of the scripts, whoever enqueues its tasks."""
+    """What a function's options ask of the scripts, whoever enqueues its tasks.
+
+    `pool` is left out for threads.
+    """
 
     limits: list[StoredLimit] = []
     expires: int | None = None
+    pool: Pool | None = None
 
 
 decode_rule = msgspec.json.Decoder(Rule).decode
@@ -54,9 +58,13 @@ def stored_limit(name: str, spec: LimitSpec, value: str | None = None) -> Stored
 
 
 def encode_rule(
-    limits: Mapping[str, LimitSpec], default_of: Callable[[str], object], expires: float | None
+    limits: Mapping[str, LimitSpec],
+    default_of: Callable[[str], object],
+    expires: float | None,
+    pool: Pool = "thread",
 ) -> str:
     rule = Rule([stored_limit(name, spec) for name, spec in limits.items()], wait_ms(expires or 0))
+    rule.pool = None if pool == "thread" else pool
     for limit in rule.limits:
         limit.default = limit.key and key_text(default_of(limit.key))
     return msgspec.json.encode(rule).decode()

@@ -66,10 +66,11 @@ class RuleStore:
         )
         return reply["outcome"], reply.get("id")
 
-    def limits(self) -> list[StoredLimit]:
-        """Those that operators have set."""
-        stored = self._client.ask("limits")["blobs"]
-        return [msgspec.json.decode(each, type=StoredLimit) for each in stored]
+    def limits(self) -> tuple[list[StoredLimit], dict[str, int]]:
+        """Those that operators have set; and by encoded name, when those that are paused go on."""
+        reply = self._client.ask("limits")
+        stored = [msgspec.json.decode(each, type=StoredLimit) for each in reply["blobs"]]
+        return stored, reply.get("pauses", {})
 
     def set_limit(self, name: str, spec: LimitSpec | None, value: str | None) -> None:
         """Sets an operator's limit, or one value's figures, or with no spec removes that."""

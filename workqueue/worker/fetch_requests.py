@@ -43,7 +43,9 @@ def _rules_of(app: WorkQueue) -> dict[str, str]:
     for task_type, limits in app.registry.limits().items():
         handler = app.registry.handlers[task_type]
         if handler.arguments and (limits or handler.options.expires):
-            rule = encode_rule(limits, handler.arguments.default_of, handler.options.expires)
+            rule = encode_rule(
+                limits, handler.arguments.default_of, handler.options.expires, handler.pool
+            )
             rules[encode_type(task_type)] = rule
     return rules
 

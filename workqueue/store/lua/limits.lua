@@ -1,6 +1,7 @@
 -- Sets (name, limit) or removes (name alone) an operator's limit, or with a `value` that value's own
--- figures. Either ends a pause. With no name it only reads.
--- Returns: maybe is_full; or when it reads, the JSON of all that operators have set.
+-- figures. Either ends its pauses. With no name it only reads.
+-- Returns: maybe is_full; or when it reads, pauses (limit -> its latest end), and the JSON of all
+-- that operators have set.
 local buckets = require('lib.buckets')
 local rules = require('lib.rules')
 
@@ -8,6 +9,12 @@ local MAX_VALUES = 10000
 
 local ctx = ...
 local input, keys = ctx.input, ctx.keys
+local paused = ctx:call('ZRANGEBYSCORE', keys.pauses, ctx.now_text, 'inf', 'WITHSCORES', 'LIMIT', 0, MAX_VALUES)
+
+local function limit_of(bucket)
+  return string.match(bucket, '^limit:([^:]+)')
+end
+
 if input.name then
   local bucket = buckets.name_for(input.name, input.value)
   local hash, field = input.value and keys.value_limits or keys.limits, input.value and bucket or input.name
@@ -16,10 +23,15 @@ if input.name then
   ctx:write_even_if_full()
   ctx:write(input.limit and 'HSET' or 'HDEL', hash, field, input.limit)
   ctx:write('ZREM', keys.pauses, bucket)
-  if not input.value then rules.note_change(ctx) end
+  if input.value then return {} end
+  rules.note_change(ctx)
+  for i = 1, #paused, 2 do
+    if limit_of(paused[i]) == input.name then ctx:write('ZREM', keys.pauses, paused[i]) end
+  end
   return {}
 end
 
-local stored = ctx:call('HVALS', keys.limits)
+local stored, pauses = ctx:call('HVALS', keys.limits), {}
+for i = 1, #paused, 2 do pauses[limit_of(paused[i])] = tonumber(paused[i + 1]) end
 for _, figures in ipairs(ctx:call('HVALS', keys.value_limits)) do stored[#stored + 1] = figures end
-return {}, stored
+return {pauses = pauses}, stored

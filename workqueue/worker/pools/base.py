@@ -84,6 +84,12 @@ class Pool(ABC):
         self.reset_prefetch()
         return attempts
 
+    def _skip_ready(self) -> None:
+        """For a runner whose task has paused a limit, or it would start more meanwhile."""
+        with suppress(Empty):
+            while not self.is_stopping:
+                self._post(self.ready.get_nowait())
+
     def tune_prefetch(self, ended: list[Attempt]) -> None:
         count, seconds = len(ended), sum([each.ended - each.started for each in ended])
         waited, before = ended[-1].started - ended[-1].claim.received, self._prefetch

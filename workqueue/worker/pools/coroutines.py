@@ -66,6 +66,8 @@ class CoroutinePool(Pool):
                     attempt.has_returned = True
                     return
                 attempt.ended = monotonic()
+                if attempt.failure and attempt.failure.pause_limit:
+                    self._skip_ready()
             self._post(attempt)
         except Empty:
             pass

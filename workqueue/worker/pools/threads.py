@@ -53,4 +53,6 @@ class ThreadPool(Pool):
                     attempt.has_returned = True
                     return
                 attempt.ended = monotonic()
+                if attempt.failure and attempt.failure.pause_limit:
+                    self._skip_ready()
             post(attempt)

@@ -76,17 +76,22 @@ function admission.claim(ctx, task, route, its_buckets, entry)
   fetch.cohort = fetch.cohort or task.extra.cohort
   states.move(ctx, task, 'active', fetch.lease)
   if task.extra.turn and not (its_buckets and its_buckets[1].limit.ordered) then limits.give_up_turn(ctx, task) end
-  if its_buckets then limits.charge(ctx, task, its_buckets) end
+  if its_buckets then limits.charge(ctx, task, its_buckets, route.suffix) end
   if task.extra.booked then fetch.rated[#fetch.rated + 1] = #fetch.claimed - 1 end
   if deadline and deadline < ctx.now + LATEST_START then
     table.insert(fetch.expiring, {#fetch.claimed - 1, deadline})
   end
 end
 
--- For a task that has left its list, or is in the wrong wait set.
-function admission.hold_back(ctx, task, wait_set_name)
+-- For a task that has left its list, or is in the wrong wait set. A turn goes with it if it can.
+function admission.hold_back(ctx, task, wait_set_name, is_ordered)
+  local keeps_turn = is_ordered and task.extra.turn and ctx:call('HEXISTS', ctx.keys.turns, wait_set_name) == 0
   admission.pass_over(ctx)
   limits.give_up_turn(ctx, task)
+  if keeps_turn then
+    limits.take_turn(ctx, task, wait_set_name)
+    wait_sets.open(ctx, task.queue, wait_set_name).look_at = ctx.now_micros_text
+  end
   -- It may go back to its list one day, and must not look like a stale entry that it left there.
   if task.extra.lane then task.ready_at = util.digits(task.ready_at + 1) end
   return wait_sets.add(ctx, task, wait_set_name)

@@ -32,6 +32,10 @@ function buckets.name_of(ctx, task, limit, json)
   return buckets.name_for(limit.name, limit.key and key_value(json or tasks.body(ctx, task), limit.key, limit.default))
 end
 
+function buckets.wait_set_for(ctx, task, rule, json)
+  return buckets.name_of(ctx, task, rule.limits[1], json) .. rule.suffix
+end
+
 -- With the figures that hold in it. One of a limit with no key needs no name.
 function buckets.open(ctx, limit, name)
   name = name or buckets.name_for(limit.name)

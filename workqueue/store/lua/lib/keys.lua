@@ -36,6 +36,7 @@ local NAMES = {
   reserved = 'reserved',          -- sorted set of types, by when a fallback may have them again
   declarers = 'declarers',        -- hash: schedule -> the worker whose code it was taken from
   rules = 'rules',                -- hash: type -> JSON of its limits and expiry, from a worker's code
+  renamed = 'renamed',            -- hash: name of an ordered limit -> its name in other code
   limits = 'limits',              -- hash: limit name -> JSON, as set by an operator
   value_limits = 'value_limits',  -- hash: limit bucket -> JSON of one key value's own figures
   running = 'running',            -- hash: limit bucket -> attempts under way

@@ -1,6 +1,6 @@
 -- What a task takes from its limits' buckets, and gives back.
 --
--- A run has a slot in each; `slot` lists them, with that of its wait set first. Under an ordered
+-- A run has a slot in each; `slot` lists them, the first by its wait set's name. Under an ordered
 -- limit the task also has the bucket's `turn`, from its first claim until it ends.
 local buckets = require('lib.buckets')
 local tasks = require('lib.tasks')
@@ -14,10 +14,10 @@ local LONG_RUN = 250          -- ms
 local KEEPS_TURN = ' ordered'
 
 local function each_slot(slots)
-  return string.gmatch(slots, 'limit:%S+')
+  return string.gmatch(slots, 'limit:[^ |]+')
 end
 
-function limits.first_slot(task)
+function limits.wait_set_of(task)
   return task.extra.slot and string.match(task.extra.slot, '^%S+')
 end
 
@@ -27,6 +27,11 @@ function limits.give_up_turn(ctx, task)
   tasks.set(ctx, task, 'turn', nil)
   ctx:write('HDEL', ctx.keys.turns, bucket)
   wait_sets.wake_sleepers(ctx, bucket)
+end
+
+function limits.take_turn(ctx, task, bucket)
+  tasks.set(ctx, task, 'turn', bucket)
+  ctx:write('HSET', ctx.keys.turns, bucket, task.id)
 end
 
 -- A start is booked for the latest moment at which the worker will make it, since the rate must
@@ -39,17 +44,15 @@ local function book_start(ctx, task, bucket)
   tasks.set(ctx, task, 'booked', booked)
 end
 
-function limits.charge(ctx, task, its_buckets)
+function limits.charge(ctx, task, its_buckets, suffix)
   local names, taken = {}, ctx.fetch.slots_taken
   for i, bucket in ipairs(its_buckets) do
     names[i], taken[bucket.name] = bucket.name, (taken[bucket.name] or 0) + 1
     if bucket.starts then book_start(ctx, task, bucket) end
   end
+  if its_buckets[1].limit.ordered then limits.take_turn(ctx, task, names[1]) end
+  names[1] = names[1] .. suffix
   tasks.set(ctx, task, 'slot', table.concat(names, ' '))
-  if its_buckets[1].limit.ordered then
-    tasks.set(ctx, task, 'turn', names[1])
-    ctx:write('HSET', ctx.keys.turns, names[1], task.id)
-  end
 end
 
 -- Call it after the commit, so that no error before that can leave a slot taken by nobody.
@@ -102,7 +105,7 @@ end
 -- After a long run, the thread that comes free goes to the values that have arrived meanwhile.
 function limits.free_slots(ctx, task)
   if ctx.now - task.lease.started > LONG_RUN then
-    wait_sets.open(ctx, task.queue, limits.first_slot(task)).goes_behind = true
+    wait_sets.open(ctx, task.queue, limits.wait_set_of(task)).goes_behind = true
   end
   free(ctx, take_slots_from(ctx, task))
 end

@@ -20,6 +20,24 @@ function rules.note_change(ctx)
   ctx:delete(ctx.keys.sorted)
 end
 
+local function ordered_limit(rule_json)
+  for _, limit in ipairs(rule_json and cjson.decode(rule_json).limits or {}) do
+    if limit.ordered then return limit end
+  end
+end
+
+-- An order must hold across a deploy that renames its limit, so each name is noted under the other.
+local function note_rename(ctx, before, after)
+  before, after = ordered_limit(before), ordered_limit(after)
+  if not (before and after and before.name ~= after.name and before.key == after.key) then return end
+  ctx:write('HSET', ctx.keys.renamed, before.name, after.name)
+  ctx:write('HSET', ctx.keys.renamed, after.name, before.name)
+end
+
+function rules.other_name(ctx, limit)
+  return rules.is_in_use(ctx, ctx.keys.renamed) and ctx:call('HGET', ctx.keys.renamed, limit.name)
+end
+
 function rules.publish(ctx, profile)
   for i, known in ipairs(ctx:read_many('HMGET', ctx.keys.rules, profile.types)) do
     local task_type = profile.types[i]
@@ -27,6 +45,7 @@ function rules.publish(ctx, profile)
     if own ~= known then
       ctx:write(own and 'HSET' or 'HDEL', ctx.keys.rules, task_type, own)
       rules.note_change(ctx)
+      note_rename(ctx, known, own)
     end
   end
 end
@@ -66,6 +85,15 @@ local function rank(limit)
   return limit.ordered and 2 or limit.key and 1 or 0
 end
 
+-- Types that share a limit share its wait sets, and so start in order. But one that needs another
+-- limit or another pool as well must not hold up the rest, so its sets' names end in what it needs.
+local function suffix_for(task_type, limits, pool)
+  if not limits[1] or limits[1].ordered or limits[1].name == task_type then return '' end
+  local suffix = pool and '|@' .. pool or ''
+  for i = 2, #limits do suffix = suffix .. '|' .. limits[i].name end
+  return suffix
+end
+
 -- With the operators' limits in place of the code's. The first limit names a task's wait set.
 function rules.of(ctx, task_type, declared)
   declared = declared or rules.published(ctx, task_type)
@@ -73,7 +101,8 @@ function rules.of(ctx, task_type, declared)
   for i = 2, #limits do
     if rank(limits[i]) > rank(limits[1]) then limits[1], limits[i] = limits[i], limits[1] end
   end
-  return {limits = limits[1] and limits, expires = declared.expires}
+  local suffix = suffix_for(task_type, limits, declared.pool)
+  return {limits = limits[1] and limits, suffix = suffix, expires = declared.expires}
 end
 
 return rules

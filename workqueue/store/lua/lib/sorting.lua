@@ -38,7 +38,7 @@ function sorting.move(ctx, source, task, route, entry)
   local cursor, ready_at = cursor_of(ctx, source), tonumber(task.ready_at)
   if ready_at <= cursor.latest then task.ready_at = util.digits(cursor.latest + 1) end
   cursor.latest = math.max(ready_at, cursor.latest + 1)
-  wait_sets.add(ctx, task, buckets.name_of(ctx, task, route.limits[1], not task.extra.replaced and entry or nil))
+  wait_sets.add(ctx, task, buckets.wait_set_for(ctx, task, route, not task.extra.replaced and entry or nil))
 end
 
 -- Tasks that were put aside before their type had a limit are older than any in the list.
@@ -53,7 +53,7 @@ function sorting.sort_type_sets(ctx, source)
         return
       end
       local task = wait_sets.first_task(ctx, set)
-      wait_sets.add(ctx, task, buckets.name_of(ctx, task, route.limits[1]))
+      wait_sets.add(ctx, task, buckets.wait_set_for(ctx, task, route))
       fetch.sorted, fetch.has_sorted_some = fetch.sorted + MOVE_COST, true
     end
   end

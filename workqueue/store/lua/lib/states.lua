@@ -98,10 +98,10 @@ end
 -- Returns a claimed task to where it was taken from. Call it on the newest first, after
 -- cleared.outlive().
 function states.push_front(ctx, task)
-  local bucket = limits.first_slot(task)
+  local wait_set = limits.wait_set_of(task)
   become_pending(ctx, task)
-  if bucket then
-    return_to_wait_set(ctx, task, bucket)
+  if wait_set then
+    return_to_wait_set(ctx, task, wait_set)
   else
     cleared.count(ctx, task.queue, 1)
     ctx:write('LPUSH', ctx.keys.list(task.queue), entries.of(ctx, task))

@@ -3,12 +3,15 @@
 local admission = require('lib.admission')
 local buckets = require('lib.buckets')
 local format = require('lib.format')
+local rules = require('lib.rules')
+local tasks = require('lib.tasks')
 local util = require('lib.util')
 local wait_sets = require('lib.wait_sets')
 
 local turns = {}
 
 local SETS_PER_STEP = 50   -- from one ring, unless more tasks are wanted
+local RESORTING = 50000    -- microseconds to wait for another set's tasks to be moved
 
 local function ready_in(ctx, index, most)
   return ctx:call('ZRANGEBYSCORE', index, '-inf', util.digits(ctx.last_ready_at), 'WITHSCORES', 'LIMIT', 0, most)
@@ -56,6 +59,19 @@ local function sleeps_if_closed(ctx, set, bucket, id)
   return opens_at
 end
 
+-- After an ordered limit was renamed, the tasks that are still under its other name go first.
+local function sleeps_behind_other_name(ctx, set, task, limit)
+  local other = limit.ordered and not task.extra.turn and rules.other_name(ctx, limit)
+  if not other then return false end
+  local bucket = buckets.name_of(ctx, task, {name = other, key = limit.key, default = limit.default})
+  local holder = tasks.load(ctx, ctx:call('HGET', ctx.keys.turns, bucket) or '')
+  local ahead = holder or wait_sets.first_task(ctx, wait_sets.open(ctx, set.queue, bucket))
+  local its_limits = ahead and admission.route_for(ctx, ahead.type).limits
+  if not (its_limits and its_limits[1].name == limit.name) then return false end
+  wait_sets.sleep(ctx, set, bucket, holder and math.huge or ctx.now_micros + RESORTING)
+  return true
+end
+
 -- Returns `claimed`, `asleep`, `moved` (the task has left unclaimed), or nothing if it must wait.
 local function try_first(ctx, set, task, newest)
   local route = admission.route_for(ctx, task.type)
@@ -70,10 +86,12 @@ local function try_first(ctx, set, task, newest)
   end
   if not route.pool or admission.expires_now(ctx, task, route) then return route.pool and 'moved' end
   local its_buckets = route.limits and buckets.of(ctx, task, route.limits)
-  if not its_buckets or its_buckets[1].name ~= set.name then
-    admission.hold_back(ctx, task, its_buckets and its_buckets[1].name or wait_sets.type_set_for(task))
+  local name = its_buckets and its_buckets[1].name .. route.suffix or wait_sets.type_set_for(task)
+  if name ~= set.name then
+    admission.hold_back(ctx, task, name, its_buckets and route.limits[1].ordered)
     return 'moved'
   end
+  if sleeps_behind_other_name(ctx, set, task, route.limits[1]) then return 'asleep' end
   if not route.limits[1].key and tonumber(task.ready_at) > newest then return nil end
   for _, bucket in ipairs(its_buckets) do
     if sleeps_if_closed(ctx, set, bucket, task.id) then return 'asleep' end

@@ -22,6 +22,10 @@ function wait_sets.type_set_for(task)
   return 'type:' .. (task.extra.cohort and task.extra.cohort .. ':' or '') .. task.type
 end
 
+function wait_sets.bucket_of(set)
+  return string.match(set.name, '^[^|]+')
+end
+
 -- Opening a ring has its place in the index worked out afresh, unless `look_at` is set on it.
 function wait_sets.ring(ctx, queue, task_type)
   local name = queue .. ' ' .. task_type
@@ -90,7 +94,7 @@ end
 -- For a `limit` set or a ring, until `opens_at`; or if that is infinity, until the bucket has a slot.
 function wait_sets.sleep(ctx, sleeper, bucket, opens_at)
   local member = sleeper.name == bucket and sleeper.queue or sleeper.queue .. ' ' .. (sleeper.name or sleeper.type)
-  if opens_at == math.huge and sleeper.name and sleeper.name ~= bucket then
+  if opens_at == math.huge and sleeper.name and wait_sets.bucket_of(sleeper) ~= bucket then
     ctx:call('ZADD', ctx.keys.nappers .. bucket, util.digits(ctx.last_ready_at + ctx.fetch.passed_over), member)
     ctx:call('PEXPIRE', ctx.keys.nappers .. bucket, LONGEST_NAP)
     opens_at = ctx.now_micros + LONGEST_NAP * 1000
