@@ -88,6 +88,7 @@ def test_a_paused_worker_does_not_break_a_rate_limit_when_it_wakes(project, serv
     assert busiest <= STARTS_PER_SECOND
 
 
+@pytest.mark.slow
 def test_the_soak_measures_every_process_and_ends_every_task(trial):
     done, rows = trial("chaos.soak --seconds 5 --rate 200")
 

@@ -22,6 +22,7 @@ def start_dev(project, *arguments, **variables):
     return project.start("-m", "workqueue", "dev", *arguments, port=ports["PORT_PRODUCER"], **ports)
 
 
+@pytest.mark.slow
 def test_it_runs_the_folders_scripts_and_waiting_tasks_outlive_a_restart(fresh):
     fresh.add_branch("mine", "return 'from my branch'")
     dev = start_dev(fresh)

@@ -103,6 +103,7 @@ def test_when_redis_fills_up_it_says_how_many_were_queued(cli, project, server):
     assert f"after {project.count('pending'):,} of 30,000 were queued" in error
 
 
+@pytest.mark.slow
 def test_a_long_file_is_queued_in_order_and_shows_its_progress(project, server):
     project.write("many.jsonl", "".join(f'{{"n": {n}}}\n' for n in range(100_000)))
 

@@ -23,6 +23,7 @@ def uv(*arguments):
 
 
 @pytest.mark.timeout(400)  # it may have to download every dependency
+@pytest.mark.slow
 def test_the_wheel_runs_the_main_job_in_an_empty_folder(tmp_path):
     venv, folder = tmp_path / "venv", tmp_path / "empty"
     folder.mkdir()

@@ -24,6 +24,7 @@ def test_it_serves_with_the_urls_password_and_keeps_its_data_to_itself(new_proje
     press_ctrl_c(redis)
 
 
+@pytest.mark.slow
 def test_half_a_write_from_a_kill_is_never_applied(new_project):
     project = new_project(f"redis://127.0.0.1:{free_port()}")
 

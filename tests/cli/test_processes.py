@@ -3,6 +3,8 @@
 import os
 import signal
 
+import pytest
+
 from tests.engine.jobs import TARGET, release, starts
 from tests.support.project import is_gone
 from tests.support.waiting import eventually
@@ -16,6 +18,7 @@ def member_pids(project, count, *, without=None):
     return eventually(pids, 30, explain=project.outputs)
 
 
+@pytest.mark.slow
 def test_metrics_are_summed_and_a_killed_member_is_replaced(project, wq):
     # Each waits for the other, so both members must take one.
     project.add_branch(

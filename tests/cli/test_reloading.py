@@ -38,6 +38,7 @@ def running_version(wq):
     return wq.enqueue("version").result(30)
 
 
+@pytest.mark.slow
 def test_watch_runs_the_new_code_and_waits_out_a_syntax_error(project, wq):
     save(project, 1)
     worker = project.worker("app:wq", "--watch", ".")

@@ -130,6 +130,7 @@ def test_settings_and_flags_override_what_the_script_says(project, wq):
     assert (threads(), threads(WORKQUEUE_CONCURRENCY=7), threads("--concurrency", 8)) == (6, 7, 8)
 
 
+@pytest.mark.slow
 def test_a_route_added_to_either_script_is_served(project):
     route = '\n@app.get("/mine")\ndef mine():\n    return "mine"\n\n\nif __name__'
     for script in ("producer.py", "worker.py"):

@@ -45,6 +45,7 @@ def test_the_restarted_worker_runs_a_bare_task_before_the_rest_of_the_queue(proj
     assert [start["type"] for start in starts(project)] == ["bare", "bare", "later"]
 
 
+@pytest.mark.slow
 def test_a_task_that_runs_for_many_leases_starts_once(project, wq):
     for _ in range(2):
         project.worker(TARGET, WORKQUEUE_LEASE=2)
@@ -71,6 +72,7 @@ def test_a_frozen_workers_late_result_is_refused_once_the_task_has_ended(project
     assert sum(queue.total_done for queue in wq.admin.queue_stats()) == 2
 
 
+@pytest.mark.slow
 def test_a_frozen_worker_keeps_its_task_until_its_lease_ends(project, wq):
     frozen = project.worker(TARGET)
     task = wq.enqueue("job", HELD)
@@ -86,6 +88,7 @@ def test_a_frozen_worker_keeps_its_task_until_its_lease_ends(project, wq):
     assert len(starts(project, task)) == 1
 
 
+@pytest.mark.slow
 def test_a_forked_child_does_not_keep_a_dead_worker_alive(project, wq):
     project.add_branch(
         "fork",

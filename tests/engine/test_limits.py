@@ -1,3 +1,5 @@
+import pytest
+
 from tests.engine.jobs import TARGET, release, starts
 from tests.support.waiting import eventually
 
@@ -28,6 +30,7 @@ def most_at_once(project):
     return most
 
 
+@pytest.mark.slow
 def test_a_rate_holds_in_every_window_when_four_workers_are_flooded(project, wq):
     wq.admin.limits.put("job", {"rate_limit": "10/s"})
     for _ in range(4):

@@ -20,6 +20,7 @@ def is_migrated(server):
     return server.client.hmget(META, "format", "migration") == [b"2", None]
 
 
+@pytest.mark.slow
 def test_nothing_is_migrated_while_an_old_worker_is_live(project, wq, server):
     (old,) = server.client.zrange("{task_queue}:workers", 0, -1)
     subscription = server.client.pubsub()
@@ -67,6 +68,7 @@ def test_a_unique_key_stays_held_for_its_type_and_a_limit_keeps_what_it_holds_ba
     assert wq.handle("held-back").result(10)
 
 
+@pytest.mark.slow
 def test_a_starting_producer_migrates(project, server):
     move_clock(server, 10)
     project.producer()

@@ -62,6 +62,7 @@ def test_a_paused_queue_waits_while_the_others_run(project, wq):
     assert held.result(10)
 
 
+@pytest.mark.slow
 def test_idle_workers_take_turns_and_a_new_task_wakes_one_of_them(project, wq, server):
     workers = [project.worker(TARGET) for _ in range(4)]
 

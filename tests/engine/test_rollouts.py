@@ -111,6 +111,7 @@ def test_a_payload_that_only_new_code_takes_waits_out_the_old_workers(project, w
 
 
 @pytest.mark.parametrize("kind", ["def", "async def"])
+@pytest.mark.slow
 def test_a_task_with_no_retries_reaches_the_live_worker_that_it_fits(project, wq, deploy, kind):
     deploy(handler("charge", "cents: int", "retries=0").replace("def", kind))
     deploy(handler("charge", "cents: int, currency: str = 'USD'", "retries=0"))
@@ -161,6 +162,7 @@ def test_a_canarys_schedule_and_limit_go_with_it(project, wq, deploy, end):
     assert {mail.result(20) for mail in mails} == {"by its handler"}
 
 
+@pytest.mark.slow
 def test_many_queues_and_many_types_cost_their_sum(project, wq, server, deploy):
     code = "for n in range(5000): wq.task(name=f't{n}', queue=f'q{n % 990}')(lambda: 1)\n"
     wq.enqueue_many([{"type": f"t{n}", "queue": f"q{n}"} for n in range(990)])

@@ -24,6 +24,7 @@ def count_of(wq, task_type):
     return len(wq.admin.tasks(type=task_type, limit=1000).tasks)
 
 
+@pytest.mark.slow
 def test_five_workers_make_one_task_per_tick(project, wq, server):
     project.write("scheduled.py", SCHEDULED_APP)
     project.worker("scheduled:wq", "--processes", "5")

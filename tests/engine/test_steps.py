@@ -6,6 +6,8 @@ bench/scale times the same moves with a million tasks.
 import re
 import threading
 
+import pytest
+
 from tests.engine.jobs import TARGET, move_clock
 from tests.support.waiting import eventually
 
@@ -29,6 +31,7 @@ def count_tasks_per_script(server, counts):
                 ids.update(_ID.findall(command["command"]))
 
 
+@pytest.mark.slow
 def test_every_mass_move_goes_in_steps(project, wq, server):
     counts = []
     watcher = threading.Thread(target=count_tasks_per_script, args=(server, counts), daemon=True)

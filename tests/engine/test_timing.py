@@ -21,6 +21,7 @@ def test_a_delay_or_a_time_is_never_early(project, wq):
     assert all(start["at"] >= start["payload"]["due"] for start in starts(project))
 
 
+@pytest.mark.slow
 def test_a_delay_and_a_backoff_longer_than_the_lease_run_once(project, wq):
     for _ in range(2):
         project.worker(TARGET, WORKQUEUE_LEASE=1)
@@ -49,6 +50,7 @@ def test_backoff_doubles_with_jitter_up_to_ten_minutes(project, wq, server):
 
 
 @pytest.mark.parametrize("skew", [600, -600])
+@pytest.mark.slow
 def test_hosts_clocks_do_not_matter(project, wq, skew):
     skewed = project.worker(TARGET, CLOCK_SKEW=skew, WORKQUEUE_LEASE=2)
     long = wq.enqueue("long", {"sleep": 4})

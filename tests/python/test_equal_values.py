@@ -281,6 +281,7 @@ def containers_of(parts):
     )
 
 
+@pytest.mark.slow
 def test_any_nesting_arrives_equal_or_is_refused():
     app, sent, received, refused = WorkQueue(), {}, {}, []
 

@@ -72,6 +72,7 @@ def warehouse():
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_the_shop(project, use, mailbox, warehouse):
     spec = importlib.util.spec_from_file_location(
         "shop", shutil.copy(EXAMPLES / "shop.py", project.folder)

@@ -91,6 +91,7 @@ def test_handlers_see_that_the_worker_is_stopping(project, start_worker):
     eventually(lambda: all(map(is_gone, children)))
 
 
+@pytest.mark.slow
 def test_a_handler_that_holds_the_gil_for_20_seconds_starts_once(project, start_worker):
     start_worker()
     start_worker()

@@ -4,6 +4,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.project import ROOT
 
 # Each line that mypy must refuse ends with the error's code.
@@ -47,6 +49,7 @@ wq.enqueue("resize_image", {}, retries="many")  # arg-type
 """
 
 
+@pytest.mark.slow
 def test_mypy_checks_the_arguments_of_enqueue_and_the_type_of_the_result(tmp_path):
     application = tmp_path / "application.py"
     application.write_text(APPLICATION)

@@ -2,12 +2,15 @@
 
 from contextlib import suppress
 
+import pytest
+
 from tests.servers.load import Load
 from tests.servers.topologies import Cluster
 from tests.support.waiting import eventually
 from workqueue import RedisUnavailable, WorkQueue
 
 
+@pytest.mark.slow
 def test_moving_the_slot_under_load_loses_no_task_and_repeats_none(new_redis, new_project):
     cluster = Cluster(new_redis)
     source = cluster.first_owner("task_queue")
@@ -42,6 +45,7 @@ def test_moving_the_slot_under_load_loses_no_task_and_repeats_none(new_redis, ne
     eventually(lambda: inboxes <= set(target.client.pubsub_channels()))
 
 
+@pytest.mark.slow
 def test_a_replica_takes_over_from_the_only_node_in_the_url(new_redis, new_project):
     cluster = Cluster(new_redis)
     primary = cluster.first_owner("task_queue")
@@ -75,6 +79,7 @@ def test_a_client_finds_the_new_primary_before_the_other_nodes_hear_of_it(new_re
     assert task.get().state == "pending"
 
 
+@pytest.mark.slow
 def test_a_replica_that_joined_after_the_client_started_is_found(new_redis, new_project):
     cluster = Cluster(new_redis)
     primary = cluster.first_owner("task_queue")

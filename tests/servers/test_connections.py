@@ -12,6 +12,7 @@ from tests.support.waiting import eventually
 from workqueue.errors import Conflict, RedisUnavailable
 
 
+@pytest.mark.slow
 def test_half_open_sockets_are_noticed_and_work_resumes(new_project, server, proxy):
     project = new_project(proxy.url)
     producer, worker = project.producer(), project.worker()
@@ -30,6 +31,7 @@ def test_half_open_sockets_are_noticed_and_work_resumes(new_project, server, pro
     assert len(project.lines()) == len(load.accepted)
 
 
+@pytest.mark.slow
 def test_a_waiter_hears_of_an_end_that_a_silent_socket_swallowed(new_project, wq, server, proxy):
     task = wq.enqueue("generate_pdf")
     ended = new_project(proxy.url).wq.admin.watch(task.id)
@@ -62,6 +64,7 @@ def test_connections_that_redis_closed_while_idle_cost_no_error(wq, server):
     assert task.get().state == "canceled"
 
 
+@pytest.mark.slow
 def test_a_server_with_no_room_for_a_client_says_so(wq, server):
     server.client.config_set("maxclients", 1)
 
@@ -118,6 +121,7 @@ def test_a_forked_child_leaves_its_parents_connections_alone(project, server):
     assert server.client.llen("task_queue") == 402
 
 
+@pytest.mark.slow
 def test_an_idle_worker_asks_as_little_with_300_threads_as_with_3(new_project, server, proxy):
     def blpops():
         return server.client.info("commandstats").get("cmdstat_blpop", {"calls": 0})["calls"]

@@ -21,6 +21,7 @@ def fill(wq):
     raise AssertionError("Redis never filled up")
 
 
+@pytest.mark.slow
 def test_a_full_redis_refuses_enqueues_while_workers_keep_their_leases_and_drain(
     project, wq, server
 ):
@@ -58,6 +59,7 @@ def test_a_full_redis_refuses_enqueues_while_workers_keep_their_leases_and_drain
     assert "is dead" not in project.outputs()
 
 
+@pytest.mark.slow
 def test_many_times_maxmemory_passes_through(project, wq, server):
     server.client.config_set("maxmemory", MAXMEMORY)
     accepted = fill(wq)

@@ -86,6 +86,7 @@ def test_a_wait_that_redis_cuts_short_names_the_task(wq, server, proxy, replica)
             enqueue.result()
 
 
+@pytest.mark.slow
 def test_both_processes_leave_a_primary_that_answers_readonly(new_project, server, replica):
     # Like a host's DNS name: open connections stay where they are, and new ones go elsewhere.
     name = Proxy(server.port)

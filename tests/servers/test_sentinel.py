@@ -27,6 +27,7 @@ def order_a_failover(group):
 
 
 @pytest.mark.parametrize("fault", [kill_the_primary, freeze_the_primary, order_a_failover])
+@pytest.mark.slow
 def test_a_failover_under_load_loses_no_accepted_task(new_redis, new_project, fault):
     group = Sentinels(new_redis)
     project = new_project(group.url)
@@ -85,6 +86,7 @@ def leave_one_sentinel_and_no_replica(group):
 @pytest.mark.parametrize(
     "fault", [freeze_the_replica, kill_the_sentinels, leave_one_sentinel_and_no_replica]
 )
+@pytest.mark.slow
 def test_no_task_is_accepted_while_a_failover_cannot_be_ruled_out(new_redis, fault):
     group = Sentinels(new_redis, down_after=20 if fault is freeze_the_replica else 2)
     wq = WorkQueue(group.url, replica_wait=0.1)

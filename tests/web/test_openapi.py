@@ -7,6 +7,7 @@ from tests.web.calls import ok
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.slow
 def test_schemathesis_finds_nothing(project):
     producer = project.producer(WORKQUEUE_API_TOKEN="token")
     run = project.start(

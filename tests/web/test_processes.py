@@ -59,6 +59,7 @@ def test_a_wrong_password_ends_it_with_one_line(new_redis, new_project, script):
     assert "REDIS_URL" in only_line(project.start(script, **{SCRIPTS[script]: free_port()}))
 
 
+@pytest.mark.slow
 def test_a_second_producer_is_refused_and_a_killed_one_leaves_nothing(project):
     first = project.producer(WORKQUEUE_HTTP_PROCESSES=2)
     assert "PORT_PRODUCER" in only_line(project.start("producer.py", PORT_PRODUCER=first.port))
@@ -136,6 +137,7 @@ def test_without_redis_both_say_so_hide_the_password_and_recover(new_redis, new_
     assert PASSWORD not in "".join([*errors, producer.output, worker.output])
 
 
+@pytest.mark.slow
 def test_a_redis_that_falls_silent_gives_a_500_that_names_the_task(project, server):
     http = project.producer().http
     create(http)

@@ -25,6 +25,7 @@ def send():
         yield on_a_new_connection
 
 
+@pytest.mark.slow
 def test_clients_that_send_half_a_body_are_dropped_while_others_are_answered(project, send):
     producer = project.producer()
     halves = (b'Content-Length: 99\r\n\r\n{"ty', b'Transfer-Encoding: chunked\r\n\r\n9\r\n{"ty')
@@ -58,6 +59,7 @@ def test_idle_connections_are_free_but_requests_are_limited(project, send):
     create(producer.http)
 
 
+@pytest.mark.slow
 def test_a_check_that_hangs_does_not_stop_other_requests(project, send):
     project.write(
         "checked.py",

@@ -36,7 +36,7 @@ for name in pairs(names) do
   for field, measure in pairs(COUNTS) do
     stats[field] = tonumber(ctx:call('HGET', ctx.keys.meta, measure .. ':' .. name)) or 0
   end
-  stats.held_back = stats.paused and stats.pending or held_back.count(ctx, name)
+  stats.held_back = (stats.paused or stats.pending == 0) and stats.pending or held_back.count(ctx, name)
   stats.ready = stats.pending - stats.held_back
   stats.oldest_age = ctx.input.with_ages and stats.pending > 0 and oldest_age(name) or cjson.null
   queues[#queues + 1] = stats
