@@ -65,13 +65,8 @@ def _outcome(task: TaskInfo) -> Outcome:
 
 
 def _read_outcomes(rig: Rig, ids: list[str]) -> tuple[dict[str, Outcome], dict[str, int]]:
-    admin, cursor = rig.project.wq.admin, None
-    outcomes: dict[str, Outcome] = {}
-    while True:
-        page = admin.tasks(limit=1000, cursor=cursor)
-        outcomes.update((task.id, _outcome(task)) for task in page.tasks)
-        if not (cursor := page.next):
-            break
+    admin = rig.project.wq.admin
+    outcomes = {task.id: _outcome(task) for task in admin.iter_tasks()}
     # A task that is in no list or index shows only when asked for by name.
     for task_id in set(ids) - outcomes.keys():
         with suppress(TaskNotFound):

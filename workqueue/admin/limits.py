@@ -100,7 +100,7 @@ def _limit_info(limit: StoredLimit, source: Literal["api", "code"], types: list[
 
 
 def _apply(limits: dict[str, LimitInfo], stored: StoredLimit) -> None:
-    """Adds what an operator has set."""
+    """Adds what an operator has set. A whole limit must come before its values."""
     name = decode_type(stored.name)
     known = limits.get(name)
     if stored.value is not None:
@@ -108,7 +108,6 @@ def _apply(limits: dict[str, LimitInfo], stored: StoredLimit) -> None:
         known.values.append(ValueLimit(**asdict(stored)))
         return
     limits[name] = info = _limit_info(stored, "api", known.types if known else [name])
-    info.values = known.values if known else []
     if known and known.ordered:
         info.ordered, info.key = True, known.key
 

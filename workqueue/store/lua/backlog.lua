@@ -16,7 +16,7 @@ profile = cjson.decode(profile)
 local function has_own_wait_set(queue)
   for _, kind in ipairs({'type', 'limit'}) do
     for _, name in ipairs(ctx:call('ZRANGE', wait_sets.index(ctx, kind, queue), 0, util.STEP_TASKS)) do
-      if handlers.takes(ctx, profile, string.match(name, '[^:]+$')) then return true end
+      if handlers.takes(ctx, profile, wait_sets.type_in(name)) then return true end
     end
   end
 end

@@ -62,7 +62,7 @@ local function scan_pending()
   end
 
   entries.walk(ctx, input.queue, reached, input.most, function(kind, id, entry)
-    local ready_at = type(kind) == 'string' and tonumber((select(2, string.match(entry, format.ENTRY_HEAD))))
+    local ready_at = type(kind) == 'string' and format.ready_at_in(entry)
     if ready_at then catch_up(ready_at) end
     if must_end then return true end
     latest, reached = math.max(latest, ready_at or 0), reached + 1

@@ -14,7 +14,6 @@ local wait_sets = require('lib.wait_sets')
 local admission = {}
 
 local FEW_PARENTS, FEW_BYTES = 20, 64 * 1024
-local LATEST_START = 3000   -- ms after its claim; a worker gives back what it has not started by then
 
 function admission.has_budget(ctx)
   local fetch = ctx.fetch
@@ -44,9 +43,14 @@ function admission.pass_over(ctx)
   ctx.fetch.passed_over, ctx.fetch.is_unfinished = ctx.fetch.passed_over + 1, true
 end
 
+-- For a pending task whose enqueuer did not know that its type expires.
+function admission.start_deadline(ctx, task, route)
+  if route.expires then deadlines.start(ctx, task, math.floor(task.ready_at / 1000), route.expires) end
+end
+
 -- Ends the task, and returns true, if it is too late to start it.
 function admission.expires_now(ctx, task, route)
-  if route.expires then deadlines.start(ctx, task, math.floor(task.ready_at / 1000), route.expires) end
+  admission.start_deadline(ctx, task, route)
   if not deadlines.has_passed(ctx, task) then return false end
   endings.expire(ctx, task)
   admission.pass_over(ctx)
@@ -78,7 +82,7 @@ function admission.claim(ctx, task, route, its_buckets, entry)
   if task.extra.turn and not (its_buckets and its_buckets[1].limit.ordered) then limits.give_up_turn(ctx, task) end
   if its_buckets then limits.charge(ctx, task, its_buckets, route.suffix) end
   if task.extra.booked then fetch.rated[#fetch.rated + 1] = #fetch.claimed - 1 end
-  if deadline and deadline < ctx.now + LATEST_START then
+  if deadline and deadline < ctx.now + limits.LATEST_START then
     table.insert(fetch.expiring, {#fetch.claimed - 1, deadline})
   end
 end

@@ -65,7 +65,10 @@ end
 local function close(ctx, queue)
   entries.drop_head(ctx, queue.name, queue.popped or 0)
   local is_empty = queue.is_empty or (queue.popped and not ctx:exists(ctx.keys.list(queue.name)))
-  if queue.cursor or ctx.fetch.has_rules then sorting.save(ctx, queue, not ctx:exists(ctx.keys.list(queue.name))) end
+  if ctx.fetch.has_rules then
+    local is_paused = not (queue.is_empty or queue.popped)
+    sorting.save(ctx, queue, is_empty or (is_paused and not ctx:exists(ctx.keys.list(queue.name))))
+  end
   if is_empty then
     ctx.queues_to_notify[queue.name] = nil
     ctx:delete(ctx.keys.wakeup .. queue.name, ctx.keys.stale .. queue.name)

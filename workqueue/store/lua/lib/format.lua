@@ -80,4 +80,8 @@ end
 -- Matches the id and ready_at of an entry that WorkQueue made.
 format.ENTRY_HEAD = '^{"id":"([^"]+)","stamp":(%d+),'
 
+function format.ready_at_in(entry)
+  return tonumber((select(2, string.match(entry, format.ENTRY_HEAD))))
+end
+
 return format

@@ -7,10 +7,9 @@ local tasks = require('lib.tasks')
 local util = require('lib.util')
 local wait_sets = require('lib.wait_sets')
 
-local limits = {}
+local limits = {LATEST_START = 3000}   -- ms after its claim; a worker gives back what it has not started by then
 
-local LATEST_BOOKING = 3000   -- ms; no worker promises to start later than this
-local LONG_RUN = 250          -- ms
+local LONG_RUN = 250   -- ms
 local KEEPS_TURN = ' ordered'
 
 local function each_slot(slots)
@@ -40,7 +39,7 @@ local function book_start(ctx, task, bucket)
   local starts, booked = ctx.keys.starts .. bucket.name, util.digits(ctx.now + ctx.fetch.start_within)
   ctx:call('LPUSH', starts, booked)
   ctx:call('LTRIM', starts, 0, bucket.starts - 1)
-  ctx:call('PEXPIRE', starts, bucket.window + LATEST_BOOKING)
+  ctx:call('PEXPIRE', starts, bucket.window + limits.LATEST_START)
   tasks.set(ctx, task, 'booked', booked)
 end
 

@@ -1,4 +1,4 @@
--- A type's rule: the `limits` that its tasks are under, and when they expire (Rule in protocol.py).
+-- A type's rule: the `limits` that its tasks are under, and when they expire (Rule in store/limits.py).
 --
 -- A worker goes by its own code for the types that it registers. It also publishes those rules, for
 -- the workers that lack the type and for the scripts that no worker calls.

@@ -5,7 +5,6 @@
 -- id that stands there, which shows if another client has changed the list; and the latest ready_at.
 local admission = require('lib.admission')
 local buckets = require('lib.buckets')
-local deadlines = require('lib.deadlines')
 local entries = require('lib.entries')
 local tasks = require('lib.tasks')
 local util = require('lib.util')
@@ -45,7 +44,7 @@ end
 function sorting.sort_type_sets(ctx, source)
   local index, fetch = wait_sets.index(ctx, 'type', source.name), ctx.fetch
   for _, name in ipairs(ctx:call('ZRANGEBYSCORE', index, '-inf', ctx.now_micros_text, 'LIMIT', 0, MOST_READ)) do
-    local route = admission.route_for(ctx, string.match(name, '[^:]+$'))
+    local route = admission.route_for(ctx, wait_sets.type_in(name))
     local set = route.limits and not route.opens_at and wait_sets.open(ctx, source.name, name)
     while set and wait_sets.first_task(ctx, set) do
       if fetch.sorted >= MOST_READ or ctx:step_is_full() then
@@ -73,7 +72,7 @@ end
 -- Returns true if the task has left the list.
 local function sort_task(ctx, source, task, entry, is_at_head)
   local route = admission.route_for(ctx, task.type)
-  deadlines.start(ctx, task, math.floor(task.ready_at / 1000), route.expires)
+  admission.start_deadline(ctx, task, route)
   ctx.fetch.sorted, ctx.fetch.has_sorted_some = ctx.fetch.sorted + MOVE_COST - 1, true
   if not route.limits then return false end
   if not is_at_head then entries.mark_stale(ctx, task) end

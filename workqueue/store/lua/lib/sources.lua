@@ -102,7 +102,7 @@ end
 
 local function next_in_list(ctx, source)
   local entry = not source.list_is_done and ctx:call('LINDEX', ctx.keys.list(source.name), source.popped)
-  return entry and tonumber((select(2, string.match(entry, format.ENTRY_HEAD)))) or math.huge
+  return entry and format.ready_at_in(entry) or math.huge
 end
 
 -- Turns a queue of the request into a source, unless it has nothing.

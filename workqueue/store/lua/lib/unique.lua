@@ -39,7 +39,7 @@ end
 
 -- For a task that has ended or is being deleted.
 function unique.release(ctx, task)
-  local fields, was_holder = task.extra.unique and fields_for(task.type, task.extra.unique) or {}, false
+  local fields, was_holder = fields_for(task.type, task.extra.unique), false
   for i, id in ipairs(ctx:read_many('HMGET', ctx.keys.unique, fields)) do
     if id == task.id then
       ctx:write('HDEL', ctx.keys.unique, fields[i])

@@ -94,11 +94,12 @@ function views.describe(ctx, ids, links)
         local subject = task.queue .. ' ' .. task.type
         workers = workers or fleet.live_workers(ctx)
         surveys[subject] = surveys[subject] or survey_fleet(ctx, workers, task)
-        rule_of[task.type] = rule_of[task.type] or rules.of(ctx, task.type)
-        local limits = task.state == 'pending' and rule_of[task.type].limits
-        if limits then add_closed_limit(ctx, view, task, limits) end
         for name, value in pairs(surveys[subject]) do view[name] = view[name] or value end
         view.is_paused = task.state == 'pending' and ctx:call('SISMEMBER', keys.paused, task.queue) == 1
+      end
+      if task.state == 'pending' then
+        rule_of[task.type] = rule_of[task.type] or rules.of(ctx, task.type)
+        add_closed_limit(ctx, view, task, rule_of[task.type].limits or {})
       end
       if links > 0 then add_links(ctx, view, task, links) end
       found[#found + 1], blobs[#blobs + 1] = view, tasks.body(ctx, task)

@@ -22,6 +22,11 @@ function wait_sets.type_set_for(task)
   return 'type:' .. (task.extra.cohort and task.extra.cohort .. ':' or '') .. task.type
 end
 
+-- From the name of a `type` set or of a ring.
+function wait_sets.type_in(name)
+  return string.match(name, '[^:]+$')
+end
+
 function wait_sets.bucket_of(set)
   return string.match(set.name, '^[^|]+')
 end
@@ -143,8 +148,7 @@ local function save_in_ring(ctx, set)
     ctx:add(ctx.keys.meta, ring.size_field, -set.saved_size)
     if task_type ~= set.saved_type then ctx:write('ZREM', ring.key, set.name) end
   elseif set.saved_size > 0 then
-    ctx:write('ZREM', wait_sets.index(ctx, 'limit', set.queue), set.name)   -- where format 1 has it
-    set.is_mixed = true
+    set.is_mixed = true   -- format 1 did not note whether it is
   end
   if task_type then
     local ring = wait_sets.ring(ctx, set.queue, task_type)
