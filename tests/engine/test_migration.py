@@ -106,6 +106,17 @@ def test_any_process_can_take_the_next_step_and_all_is_counted_once(
     assert not [name for name in server.client.hkeys(META) if name.startswith(b"bytes")]
 
 
+def test_a_limit_that_is_changed_in_mid_migration_strands_no_task(project, wq, server, monkeypatch):
+    monkeypatch.setattr("workqueue.store.migration._DEAD_FOR_SECONDS", 0)
+    move_clock(server, 10)
+    assert [wq.store.migration.step() for _ in range(2)] == ["dead_workers", "more"]
+
+    wq.admin.limits.delete("limited")
+    project.worker(TARGET)
+
+    assert wq.handle("held-back").result(10)
+
+
 def test_tasks_that_lost_their_entries_long_ago_are_found(project, server):
     server.client.delete("{task_queue}:queue:low")
     move_clock(server, 10)

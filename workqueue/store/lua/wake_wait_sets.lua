@@ -12,7 +12,8 @@ local index = input.type and wait_sets.ring(ctx, input.queue, input.type).key or
 local page = ctx:call('ZSCAN', index, input.cursor or 0, 'COUNT', util.STEP_TASKS)
 ctx:write_even_if_full()
 for i = 1, #page[2], 2 do
-  if input.kind == 'limit' and not ctx.is_old_format then
+  -- Until the migration has reached them, the index of `limit` has wait sets too.
+  if wait_sets.is_ring(page[2][i]) then
     rings[#rings + 1] = page[2][i]
   elseif tonumber(page[2][i + 1]) > ctx.now_micros then
     ctx:write('ZADD', index, ctx.now_micros_text, page[2][i])

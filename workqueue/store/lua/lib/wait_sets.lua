@@ -22,6 +22,10 @@ function wait_sets.type_set_for(task)
   return 'type:' .. (task.extra.cohort and task.extra.cohort .. ':' or '') .. task.type
 end
 
+function wait_sets.is_ring(name)
+  return not string.find(name, ':', 1, true)
+end
+
 -- From the name of a `type` set or of a ring.
 function wait_sets.type_in(name)
   return string.match(name, '[^:]+$')
@@ -111,7 +115,7 @@ end
 
 local function wake(ctx, member, bucket)
   local queue, name = string.match(member, '^(%S+) ?(%S*)$')
-  if name == '' or string.find(name, ':', 1, true) then
+  if name == '' or not wait_sets.is_ring(name) then
     wait_sets.open(ctx, queue, name == '' and bucket or name).look_at = ctx.now_micros_text
   else
     wait_sets.ring(ctx, queue, name).look_at = nil
