@@ -15,7 +15,7 @@ from workqueue.errors import (
     WorkQueueError,
 )
 lazy from workqueue.client.app import WorkQueue
-lazy from workqueue.client.context import CurrentTask, current_task
+lazy from workqueue.client.current import CurrentTask, current_task
 lazy from workqueue.client.handle import TaskHandle
 lazy from workqueue.model.limit import Limit
 

@@ -11,7 +11,8 @@ from workqueue.admin.listing import TaskFilter, TaskQuery, list_tasks, matching_
 from workqueue.admin.schedules import Schedules
 from workqueue.errors import Conflict, TaskNotFound
 from workqueue.model.fields import MAX_PARENTS, NAME_PATTERN
-from workqueue.model.task import State, TaskOptions
+from workqueue.model.jsontext import write_json
+from workqueue.model.task import SignalSpec, State, TaskOptions
 from workqueue.model.views import (
     ActivityMinute,
     FailureGroups,
@@ -102,6 +103,12 @@ class Admin:
 
     def delete(self, task_id: str) -> None:
         self.apply("delete", task_id)
+
+    def signal(self, task_id: str, name: str, value: Any = None, *, id: str | None = None) -> bool:
+        """Returns False if a signal of that name was sent with this `id` before."""
+        signal = SignalSpec.parse({"name": name, "id": id})
+        json = write_json(value, "the signal's value")
+        return self._store.steps.signal(_possible(task_id), signal.name, json, signal.id)
 
     def apply(self, action: Action, task_id: str) -> bool:
         """Returns False if the task is running and has only been told to cancel."""

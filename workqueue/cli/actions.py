@@ -1,4 +1,4 @@
-"""`workqueue cancel`, `retry`, `delete`, `pause` and `resume`."""
+"""`workqueue cancel`, `retry`, `delete`, `signal`, `pause` and `resume`."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -7,12 +7,13 @@ from typing import Any
 import click
 
 from workqueue.cli.base import all_of, exit_code_for, note, operator_command
-from workqueue.cli.display import print_json, progress_line
+from workqueue.cli.display import cell, print_json, progress_line
 from workqueue.cli.tasks import filter_options, read_filter
 from workqueue.errors import Conflict, InvalidInput, NotFound, WorkQueueError
 from workqueue.model.amounts import counted
 lazy from workqueue.admin import PAST_TENSE, STATES_FOR, Action, Admin, TaskFilter
 lazy from workqueue.client.app import WorkQueue
+lazy from workqueue.model.jsontext import read_json
 lazy from workqueue.model.task import TaskOptions
 lazy from workqueue.model.views import QueueStats
 
@@ -46,6 +47,23 @@ def _add_action(action: Action, summary: str) -> None:
 _add_action("cancel", "Cancel tasks, by id or all that match.")
 _add_action("retry", "Run failed or canceled tasks again, and delayed ones now.")
 _add_action("delete", "Forget tasks that are not running, by id or all that match.")
+
+
+@operator_command
+@click.argument("task_id", metavar="ID")
+@click.argument("name")
+@click.argument("value", required=False, metavar="[JSON]")
+@click.option("--id", "signal_id", metavar="KEY", help="Makes a resend harmless.")
+def signal(
+    app: WorkQueue, task_id: str, name: str, value: str | None, signal_id: str | None, as_json: bool
+) -> None:
+    """Send a value to a task's receive()."""
+    sent = None if value is None else read_json(value, "the value")
+    is_new = app.admin.signal(task_id := task_id.strip(), name, sent, id=signal_id)
+    if as_json:
+        print_json({"duplicate": not is_new})
+    else:
+        click.echo(f"{'Sent' if is_new else 'Already sent'} {cell(name)} to {task_id}")
 
 
 @operator_command

@@ -7,14 +7,14 @@ from typing import Any
 import click
 
 from workqueue.cli.base import all_of, note, operator_command
-from workqueue.cli.display import cell, print_json, print_table, script_json
+from workqueue.cli.display import cell, print_json, print_table, script_json, table
 from workqueue.model.amounts import counted
 from workqueue.model.text import inert_lines
 lazy from workqueue.admin import Admin
 lazy from workqueue.client.app import WorkQueue
 lazy from workqueue.model.jsontext import show_json
 lazy from workqueue.model.options import shown_options
-lazy from workqueue.model.views import AttemptInfo, TaskInfo
+lazy from workqueue.model.views import AttemptInfo, StepInfo, TaskInfo
 
 _MAX_PAGE = 1000
 
@@ -84,7 +84,7 @@ def tasks(app: WorkQueue, every_page: bool, as_json: bool, **query: Any) -> None
 @operator_command
 @click.argument("task_id", metavar="ID")
 def show(app: WorkQueue, task_id: str, as_json: bool) -> None:
-    """Show one task, with its attempts and their tracebacks."""
+    """Show one task, with its steps, its attempts and their tracebacks."""
     task = app.admin.get(task_id.strip())
     if as_json:
         print_json(task)
@@ -104,6 +104,7 @@ def show(app: WorkQueue, task_id: str, as_json: bool) -> None:
         **shown_options(task),
         "Depends on": " ".join(task.depends_on) or None,
         "Dependents": " ".join(task.dependents) or None,
+        "Mapped by": task.mapped_by,
         "Created": task.created_at,
         "Due": task.run_at,
         "Expires at": task.expires_at,
@@ -115,17 +116,23 @@ def show(app: WorkQueue, task_id: str, as_json: bool) -> None:
     for label, value in fields.items():
         if value is not None:
             click.echo(f"{label:<14}{cell(value)}")
+    if task.steps:
+        rows = ((s.kind, s.state, s.started_at, _length(s), s.name) for s in task.steps)
+        click.echo("\n".join(["", *table(("STEP", "STATE", "STARTED", "TOOK", "NAME"), rows)]))
     for attempt in task.attempts:
         click.echo(f"\nAttempt {attempt.number} on {cell(attempt.worker)}, {_span(attempt)}")
         if failure := attempt.traceback or attempt.error:
             click.echo(indent(inert_lines(failure.rstrip()), "  "))
 
 
+def _length(span: AttemptInfo | StepInfo) -> str | None:
+    return f"{(span.ended_at - span.started_at).total_seconds():g} s" if span.ended_at else None
+
+
 def _span(attempt: AttemptInfo) -> str:
     if attempt.ended_at is None:
         return f"since {cell(attempt.started_at)}"
-    seconds = (attempt.ended_at - attempt.started_at).total_seconds()
-    return f"at {cell(attempt.started_at)}, for {seconds:g} s"
+    return f"at {cell(attempt.started_at)}, for {_length(attempt)}"
 
 
 @operator_command

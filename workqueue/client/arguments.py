@@ -1,6 +1,6 @@
-"""A function's arguments as a payload, and its result as JSON, by its annotations."""
+"""A function's arguments as a payload, by its annotations."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from inspect import Parameter
 from itertools import takewhile
@@ -19,14 +19,14 @@ from pydantic import AfterValidator, PydanticUserError, TypeAdapter, ValidationE
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import WithJsonSchema
 
-from workqueue.client.codec import Codec, ResultCodec, Written, adapter_for, is_plain
-from workqueue.client.parameters import evaluate, read_parameters
+from workqueue.client.codec import Codec, Written, adapter_for, is_plain
+from workqueue.client.parameters import read_hint, read_parameters
+from workqueue.client.returns import Returns
 from workqueue.client.structure import SetFields, restore_set_fields
 from workqueue.errors import InvalidInput, SetupError
 from workqueue.model.jsontext import show_json, write_json
 from workqueue.model.text import digest
 from workqueue.model.validation import explain
-from workqueue.store.protocol import ResultNote, join_result, split_result
 
 
 class _Reading(NamedTuple):
@@ -54,14 +54,6 @@ def _is_json(hint: Any) -> bool:
     return True
 
 
-def _is_fully_defined(hint: Any) -> bool:
-    """A model or a dataclass may itself have an annotation that cannot be read."""
-    try:
-        return adapter_for({"it": hint}).pydantic_complete
-    except PydanticUserError:
-        return True
-
-
 class Arguments:
     """Annotations are read on first use, so they may name what is defined further down."""
 
@@ -86,7 +78,7 @@ class Arguments:
         positional = []
         for parameter in parameters.named:
             name, default = parameter.name, parameter.default
-            hint = self._hint(name, parameter.annotation, notes)
+            hint = read_hint(self._function, name, parameter.annotation, notes)
             has_default = default is not Parameter.empty
             is_supplied = not has_default and name in parameters.behind_wrapper
             if (has_default or is_supplied) and not _is_json(hint):
@@ -104,24 +96,13 @@ class Arguments:
             if parameter.kind == Parameter.POSITIONAL_OR_KEYWORD:
                 positional.append(name)
         rest = parameters.catch_all
-        others = rest and self._hint(rest.name, rest.annotation, notes)
+        others = rest and read_hint(self._function, rest.name, rest.annotation, notes)
         if get_origin(others) is Unpack:
             (keywords,), others = get_args(others), None
             optional |= get_type_hints(keywords, include_extras=True)
             required |= {name: optional.pop(name) for name in sorted(keywords.__required_keys__)}
         codec, schema = self._checked_codec(required, optional, others)
         return _Reading(codec, digest(schema)[:8], positional, notes)
-
-    def _hint(self, name: str, annotation: Any, notes: list[str]) -> Any:
-        try:
-            hint = evaluate(annotation, self._function)
-        except Exception as error:
-            notes.append(f"{name} is unchecked, since its annotation cannot be read: {error}")
-            return Any
-        if hint is Any or is_plain(hint) or get_origin(hint) is Unpack or _is_fully_defined(hint):
-            return hint
-        notes.append(f"{name} is unchecked, since its type has an annotation that cannot be read")
-        return Any
 
     def _checked_codec(
         self, required: dict[str, Any], optional: dict[str, Any], other_fields: Any
@@ -144,13 +125,8 @@ class Arguments:
         return codec, schema
 
     @cached_property
-    def _result(self) -> tuple[ResultCodec, list[str]]:
-        notes: list[str] = []
-        hint = self._hint("its result", read_parameters(self._function).returns, notes)
-        try:
-            return ResultCodec(hint), notes
-        except PydanticUserError:
-            return ResultCodec(Any), ["its result is unchecked, since its type is not JSON"]
+    def returns(self) -> Returns:
+        return Returns(self._function)
 
     @property
     def adapter(self) -> TypeAdapter[dict[str, Any]]:
@@ -159,7 +135,7 @@ class Arguments:
     @property
     def notes(self) -> list[str]:
         """What the annotations leave unchecked, or out of the payload."""
-        return self._reading.notes + self._result[1]
+        return self._reading.notes + self.returns.notes
 
     @property
     def signature(self) -> str:
@@ -216,24 +192,8 @@ class Arguments:
         self.from_payload(encoded)
         return encoded
 
-    def write_result(self, result: Any) -> bytes:
-        """One that would change is stored all the same, since the work is done."""
-        json, set_fields, change = self._result[0].write_returned(
-            list(result) if isinstance(result, Iterator) else result
-        )
-        return join_result(json, ResultNote(set_fields, change)) if set_fields or change else json
-
     def read_result(self, stored: bytes) -> Any:
-        json, note = split_result(stored)
-        try:
-            named = self._result[0].read(json)
-        except ValidationError as error:
-            note.change = explain(error)
-        if note.change:
-            raise InvalidInput(f"{self._task_type} broke its return annotation: {note.change}")
-        if note.set_fields:
-            restore_set_fields(named, note.set_fields)
-        return named["result"]
+        return self.returns.read(stored, self._task_type)
 
     def _misfit(self, error: ValidationError) -> InvalidInput:
         return InvalidInput(explain(error, self._reading.codec.locate)).at(self._task_type)

@@ -1,29 +1,39 @@
-"""One run of a task, and the view of it that handlers and hooks get."""
+"""One run of a task, and the worker as seen from inside it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
 from contextvars import ContextVar
-from datetime import UTC, datetime, timedelta
+from time import monotonic
 from typing import Any, Protocol
 
 from msgspec import Struct
 
 from workqueue.client.registry import Handler
-from workqueue.errors import InvalidInput, WorkQueueError
-from workqueue.model.jsontext import load_json, write_json
-from workqueue.model.text import shorten
-from workqueue.store.protocol import Entry
+from workqueue.store import News
+from workqueue.store.protocol import Entry, StepAnswer, StepCall
+lazy from workqueue.client.app import WorkQueue
+lazy from workqueue.client.workflow import Workflow
 
-_MAX_PROGRESS_MESSAGE = 1000
-_EPOCH = datetime.fromtimestamp(0, UTC)
+Deliver = Callable[[StepAnswer], object]
 
 
 class Host(Protocol):
     """The worker, as seen from inside a handler."""
 
+    app: WorkQueue
+    worker_id: str
+
     @property
     def stopping(self) -> bool: ...
 
     def report_progress(self, attempt: Attempt, progress: str) -> None: ...
+
+    def send_step(self, attempt: Attempt, call: StepCall, deliver: Deliver) -> None:
+        """`deliver` gets Redis's answer, on any thread."""
+
+    def note_wait(self, attempt: Attempt, task_id: str, future: Future[News]) -> None:
+        """The handler waits for that task until the future is done."""
 
 
 class Claim(Struct):
@@ -60,6 +70,7 @@ class Attempt(Struct, eq=False):
 
     `excused` is the seconds that do not count towards its time-out. It `is_revoked` while Redis
     has given its task to another run. The loop calls each of `on_abort` when it aborts it.
+    One that was suspended has the numbers of the steps that it `awaits`; none, if it lost its task.
     """
 
     entry: Entry
@@ -79,6 +90,8 @@ class Attempt(Struct, eq=False):
     progress: str | None = None
     is_progress_posted: bool = False
     on_abort: tuple[Callable[[], object], ...] = ()
+    workflow: Workflow | None = None
+    awaits: list[int] | None = None
 
     @property
     def retries(self) -> int:
@@ -93,72 +106,18 @@ class Attempt(Struct, eq=False):
 running_attempt: ContextVar[Attempt] = ContextVar("workqueue_attempt")
 
 
-class CurrentTask:
-    def __init__(self, attempt: Attempt) -> None:
-        self._attempt = attempt
-
-    @property
-    def id(self) -> str:
-        return self._attempt.entry.id
-
-    @property
-    def type(self) -> str:
-        return self._attempt.entry.type
-
-    @property
-    def queue(self) -> str:
-        return self._attempt.claim.queue
-
-    @property
-    def created_at(self) -> datetime:
-        entry = self._attempt.entry
-        return _EPOCH + timedelta(milliseconds=entry.created or entry.ready_at // 1000)
-
-    @property
-    def payload(self) -> dict[str, Any]:
-        return dict(load_json(self._attempt.entry.payload))
-
-    @property
-    def metadata(self) -> dict[str, Any]:
-        return dict(load_json(self._attempt.entry.metadata or b"{}"))
-
-    @property
-    def attempt(self) -> int:
-        """1 for the first run."""
-        return self._attempt.entry.attempts + 1
-
-    @property
-    def retries(self) -> int:
-        """How many more attempts may follow this one."""
-        return self._attempt.retries
-
-    @property
-    def parents(self) -> list[Any]:
-        """The results of the tasks in `depends_on`, in that order."""
-        return [load_json(result) for result in self._attempt.entry.parent_results or ()]
-
-    @property
-    def canceled(self) -> bool:
-        """True once this attempt was canceled or timed out; its result will be ignored."""
-        return self._attempt.canceled
-
-    @property
-    def stopping(self) -> bool:
-        """True once the worker is shutting down, which is the time to checkpoint."""
-        return self._attempt.claim.host.stopping
-
-    def progress(self, fraction: float, message: str | None = None) -> None:
-        """Say how far the task has got, from 0 to 1. It never blocks."""
-        if not 0 <= fraction <= 1:
-            raise InvalidInput(f"progress must be from 0 to 1, not {fraction}")
-        text = None if message is None else shorten(str(message), _MAX_PROGRESS_MESSAGE)
-        progress = write_json({"fraction": float(fraction), "message": text}, "progress").decode()
-        self._attempt.claim.host.report_progress(self._attempt, progress)
+def note_wait(task_id: str, future: Future[News]) -> None:
+    """Has the worker make room for the task that a handler waits for, if this is in one."""
+    if (attempt := running_attempt.get(None)) and not future.done():
+        attempt.claim.host.note_wait(attempt, task_id, future)
 
 
-def current_task() -> CurrentTask:
-    """The task that this handler or hook is running for."""
-    attempt = running_attempt.get(None)
-    if attempt is None:
-        raise WorkQueueError("current_task() was called outside a running task")
-    return CurrentTask(attempt)
+@contextmanager
+def excused(attempt: Attempt) -> Iterator[None]:
+    """The time that WorkQueue's own calls to Redis take does not count towards a time-out."""
+    began, attempt.waits_for_redis = monotonic(), True
+    try:
+        yield
+    finally:
+        attempt.excused += monotonic() - began
+        attempt.waits_for_redis = False

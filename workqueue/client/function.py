@@ -23,6 +23,7 @@ class Enqueuer[**P, R]:
         self._app = app
         self._arguments = arguments
         self._options = options
+        self.read_result = arguments.read_result
 
     def options(self, **options: Unpack[Options]) -> Enqueuer[P, R]:
         given = self._options.model_dump(exclude_none=True) | dict(options)
@@ -30,14 +31,14 @@ class Enqueuer[**P, R]:
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> TaskHandle[R]:
         named = self._arguments.by_name(args, kwargs) if args else kwargs
-        request = self._request(named, len(args) if self._arguments.keeps_positions else 0)
+        request = self.request(named, len(args) if self._arguments.keeps_positions else 0)
         (task_id,) = submit(self._app, [request]).ids
-        return TaskHandle(self._app.admin, task_id, self._arguments.read_result)
+        return TaskHandle(self._app.admin, task_id, self.read_result)
 
     def enqueue_many(self, calls: Iterable[Mapping[str, Any]]) -> list[TaskHandle[R]]:
         """One task for each mapping of arguments. All are checked before any is queued."""
-        ids = submit(self._app, map(self._request, calls), BY_INDEX).ids
-        admin, read_result = self._app.admin, self._arguments.read_result
+        ids = submit(self._app, map(self.request, calls), BY_INDEX).ids
+        admin, read_result = self._app.admin, self.read_result
         return [TaskHandle(admin, task_id, read_result) for task_id in ids]
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> TaskHandle[R]:
@@ -46,7 +47,7 @@ class Enqueuer[**P, R]:
     async def aenqueue_many(self, calls: Iterable[Mapping[str, Any]]) -> list[TaskHandle[R]]:
         return await asyncio.to_thread(self.enqueue_many, calls)
 
-    def _request(self, named: Mapping[str, Any], positional: int = 0) -> TaskRequest:
+    def request(self, named: Mapping[str, Any], positional: int = 0) -> TaskRequest:
         return TaskRequest(self.name, named, self._options, None, "call", positional)
 
 

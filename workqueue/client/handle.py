@@ -6,11 +6,11 @@ from concurrent.futures import Future
 from typing import Any
 
 from workqueue.admin import Admin
+from workqueue.client.context import note_wait
 from workqueue.errors import TaskCanceled, TaskFailed, TaskNotFound
 from workqueue.model.fields import TaskReference
 from workqueue.model.views import TaskInfo
-from workqueue.store import News
-from workqueue.store.protocol import load_result
+from workqueue.store import News, load_result
 
 
 class TaskHandle[R](TaskReference):
@@ -33,10 +33,15 @@ class TaskHandle[R](TaskReference):
         """Raises Conflict if the task has ended."""
         return self._admin.cancel(self.id)
 
+    def signal(self, name: str, value: Any = None, *, id: str | None = None) -> None:
+        """For its receive(). An `id` makes a resend harmless. Raises Conflict if it has ended."""
+        self._admin.signal(self.id, name, value, id=id)
+
     def result(self, timeout: float | None = None) -> R:
         """Wait for the task's result. Raises TaskFailed, or TimeoutError after `timeout` s."""
         future = self._admin.watch(self.id)
         try:
+            note_wait(self.id, future)
             news = future.result(timeout)
         except TimeoutError:
             raise self._still_going(timeout) from None
@@ -50,11 +55,15 @@ class TaskHandle[R](TaskReference):
     async def acancel(self) -> TaskInfo:
         return await asyncio.to_thread(self.cancel)
 
+    async def asignal(self, name: str, value: Any = None, *, id: str | None = None) -> None:
+        await asyncio.to_thread(self.signal, name, value, id=id)
+
     async def aresult(self, timeout: float | None = None) -> R:  # noqa: ASYNC109
         future: Future[News] = Future()
         try:
             await asyncio.to_thread(self._admin.watch, self.id, future)
             if not future.done():
+                note_wait(self.id, future)
                 await asyncio.wait_for(asyncio.wrap_future(future), timeout)
         except TimeoutError:
             raise self._still_going(timeout) from None

@@ -7,7 +7,11 @@ from functools import reduce
 from inspect import Parameter, Signature
 from operator import or_
 from types import GenericAlias, SimpleNamespace
-from typing import Any, NamedTuple, Union, get_args, get_origin, get_type_hints
+from typing import Any, NamedTuple, Union, Unpack, get_args, get_origin, get_type_hints
+
+from pydantic import PydanticUserError
+
+from workqueue.client.codec import adapter_for, is_plain
 
 _PASSES_ALL_ON = inspect.signature(lambda *args, **kwargs: None)
 
@@ -61,8 +65,28 @@ def _without_self(found: Parameters) -> list[Parameter]:
     return [each for each in found.unnamed if each not in found.named[:1]]
 
 
-def evaluate(annotation: Any, function: Callable[..., Any]) -> Any:
-    """The type that one annotation names. It raises whatever evaluating that raises."""
+def read_hint(function: Callable[..., Any], name: str, annotation: Any, notes: list[str]) -> Any:
+    """The type that one of its annotations names; or else Any, with the reason added to `notes`."""
+    try:
+        hint = _evaluate(annotation, function)
+    except Exception as error:
+        notes.append(f"{name} is unchecked, since its annotation cannot be read: {error}")
+        return Any
+    if hint is Any or is_plain(hint) or get_origin(hint) is Unpack or _is_fully_defined(hint):
+        return hint
+    notes.append(f"{name} is unchecked, since its type has an annotation that cannot be read")
+    return Any
+
+
+def _is_fully_defined(hint: Any) -> bool:
+    """A model or a dataclass may itself have an annotation that cannot be read."""
+    try:
+        return adapter_for({"it": hint}).pydantic_complete
+    except PydanticUserError:
+        return True
+
+
+def _evaluate(annotation: Any, function: Callable[..., Any]) -> Any:
     if annotation is Parameter.empty:
         return Any
     home = inspect.unwrap(function)

@@ -71,6 +71,18 @@ def prepare(registry: Registry, task: TaskRequest) -> NewTask:
     )
 
 
+def prepare_all(
+    registry: Registry, tasks: Iterable[TaskRequest], label: Label | None
+) -> list[NewTask]:
+    prepared: list[NewTask] = []
+    try:
+        for task in tasks:
+            prepared.append(prepare(registry, task))
+    except InvalidInput as error:
+        raise error.at(label(len(prepared))) if label else error from None
+    return prepared
+
+
 def submit(
     app: WorkQueue,
     tasks: Iterable[TaskRequest],
@@ -82,12 +94,7 @@ def submit(
     on_step: Callable[[int], None] | None = None,
 ) -> Enqueued:
     """Check every task, and only then store them. A batch has a `label`; one task has none."""
-    prepared: list[NewTask] = []
-    try:
-        for task in tasks:
-            prepared.append(prepare(app.registry, task))
-    except InvalidInput as error:
-        raise error.at(label(len(prepared))) if label else error from None
+    prepared = prepare_all(app.registry, tasks, label)
     if before_storing:
         before_storing(prepared)
     if label is None:

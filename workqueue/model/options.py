@@ -111,6 +111,15 @@ class Options(HandlerOptions, total=False):
             for_scripts=lambda ids: ids or None,
         ),
     ]
+    allow_failure: Annotated[
+        bool | None,
+        Option(
+            bool,
+            "",
+            "Run once the tasks in depends_on have ended, however they did.",
+            for_scripts=lambda is_on: is_on or None,
+        ),
+    ]
     metadata: Annotated[
         dict[str, Any] | None,
         Option(dict[str, Any], "JSON", "An object to keep with the task.", is_kept=False),

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import Field, StringConstraints, create_model, model_validator
 
 from workqueue.errors import InvalidInput
-from workqueue.model.fields import MAX_TYPE_LENGTH, TaskType
+from workqueue.model.fields import MAX_TYPE_LENGTH, TaskType, UniqueKey
 from workqueue.model.jsontext import MIB
 from workqueue.model.options import OPTIONS, HasOptions
 from workqueue.model.validation import InputModel
@@ -66,6 +66,11 @@ class BareTaskSpec(TaskSpec):
     """A task that another client pushed. An empty type gets as far as the handler."""
 
     type: Annotated[str, StringConstraints(max_length=MAX_TYPE_LENGTH)]
+
+
+class SignalSpec(InputModel):
+    name: TaskType
+    id: UniqueKey | None = None
 
 
 class TaskBatch(InputModel):

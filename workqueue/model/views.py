@@ -29,6 +29,25 @@ class Progress(View):
     message: str | None = None
 
 
+StepKind = Literal["step", "sleep", "receive", "map"]
+
+
+class Children(View):
+    total: int
+    ended: int
+    failed: int = Field(description="Those that ended without completing.")
+
+
+class StepInfo(View):
+    name: str
+    kind: StepKind
+    state: Literal["waiting", "completed", "timed_out", "failed", "abandoned"]
+    started_at: datetime
+    due_at: datetime | None = Field(description="When a sleep ends, or a receive times out.")
+    ended_at: datetime | None
+    children: Children | None = Field(description="A map's.")
+
+
 class _TaskFields(View):
     id: str
     type: str
@@ -39,14 +58,16 @@ class _TaskFields(View):
     retries: int = Field(0, description="Retries left.")
     depends_on: list[str] = []
     dependents: list[str] = Field([], description="Up to 100 tasks that still wait for this one.")
+    mapped_by: str | None = Field(None, description="The task whose map made this one.")
     created_at: datetime
     run_at: datetime | None = Field(None, description="When a delayed task or retry is due.")
     expires_at: datetime | None = Field(None, description="When it will no longer start.")
     started_at: datetime | None = None
     ended_at: datetime | None = None
-    waiting_for: str | None = Field(None, description="Why the task has not started.")
+    waiting_for: str | None = Field(None, description="Why the task is not running.")
     cancel_requested: bool = False
     attempts: list[AttemptInfo] = Field(description="The latest few, oldest first.")
+    steps: list[StepInfo] = Field(description="Oldest first. A list of tasks has the latest few.")
     progress: Progress | None = None
     result: Any
     error: str | None = None

@@ -16,25 +16,40 @@ from workqueue.store.redis.client import Client, Connect
 from workqueue.store.redis.fake import fake_connector
 from workqueue.store.redis.pools import runtime
 from workqueue.store.redis.server_info import ServerInfo
+from workqueue.store.results import (
+    ResultNote,
+    failure_in,
+    join_result,
+    load_result,
+    split_result,
+)
 from workqueue.store.rules import RuleStore
+from workqueue.store.steps import MapCall, StepStore, refusal_text
 from workqueue.store.tasks import TaskStore
 from workqueue.store.watcher import News, Watcher
 
 __all__ = [
     "Connect",
     "Fetched",
+    "MapCall",
     "NewTask",
     "News",
+    "ResultNote",
     "Session",
     "Store",
     "StoredLimit",
     "decode_rule",
     "encode_rule",
+    "failure_in",
     "fake_connector",
     "from_spec",
     "heartbeat_interval",
+    "join_result",
     "key_text",
+    "load_result",
     "new_task",
+    "refusal_text",
+    "split_result",
 ]
 
 
@@ -48,6 +63,7 @@ class Store:
         self.reserve_connection = client.reserve_connection
         self.enqueue = Enqueuing(client)
         self.tasks = TaskStore(client)
+        self.steps = StepStore(client)
         self.rules = RuleStore(client)
         self.live_workers = partial(live_workers, client)
         self.adopt = partial(adopt_bare_entries, client)

@@ -78,8 +78,8 @@ def refusal_error(refusal: dict[str, Any], task_id: str) -> Conflict | InvalidIn
         )
     if refusal["cause"] == "debounce_ordered":
         return InvalidInput(DEBOUNCE_IS_UNORDERED)
-    if refusal["cause"] == "debounce_too_early":
-        return Conflict("debounce cannot be used until every worker runs this release")
+    if (option := refusal["cause"].removesuffix("_too_early")) != refusal["cause"]:
+        return Conflict(f"{option} cannot be used until every worker runs this release")
     return Conflict("there are 1,000 queues in use, which is the limit")
 
 

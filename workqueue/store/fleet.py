@@ -12,6 +12,7 @@ from workqueue.settings import Settings
 from workqueue.store.protocol import (
     ANY_TYPE,
     IDS_PER_STEP,
+    Clash,
     FetchReply,
     FetchRequest,
     HeartbeatReply,
@@ -134,6 +135,11 @@ class Session:
             reply = self._client.ask("reclaim", resend=False, worker=self.worker, runs=step)
             answers += reply["answers"]
         return answers
+
+    def hurry(self, waits: list[tuple[str, str]]) -> list[Clash]:
+        """Each is the id of a running task, and of the one whose result it waits for."""
+        reply = self._client.ask("hurry", resend=False, waits=waits)
+        return msgspec.convert(reply.get("clashes", []), list[Clash])
 
     def has_backlog(self) -> bool:
         return bool(self._client.ask("backlog", worker=self.worker)["has_work"])

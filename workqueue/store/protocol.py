@@ -8,9 +8,8 @@ from urllib.parse import quote, unquote
 import msgspec
 from msgspec import Raw, Struct, defstruct, field
 
-from workqueue.model.jsontext import load_json
 from workqueue.model.options import KEPT_OPTIONS, HasOptions
-from workqueue.model.views import TaskInfo
+from workqueue.model.views import StepKind, TaskInfo
 
 Pool = Literal["thread", "async", "process"]
 Action = Literal["cancel", "retry", "delete"]
@@ -80,31 +79,65 @@ class Entry(Body, kw_only=True):
     cohort: str | None = None
     parents: int = 0
     parent_results: list[Raw] | None = None
+    steps: int = 0
 
 
 decode_entry = msgspec.json.Decoder(Entry).decode
 
 
-class ResultNote(Message):
-    """What a result's JSON cannot say to a caller that reads it by the function's annotation."""
+class Step(Message):
+    """A stored call of step(), sleep(), receive() or map(): a run's `nth` of its kind and name.
 
-    set_fields: Any = None
-    change: str | None = None
+    A map counts its `children`: those `made`, those `finished`, and of these the `failed`.
+    """
+
+    number: int
+    kind: StepKind
+    name: str
+    nth: int
+    started: int
+    ended: int | None = None
+    due: int | None = None
+    has_timed_out: bool = False
+    children: int | None = None
+    made: int = 0
+    finished: int = 0
+    failed: int = 0
+    raises: bool = False
+    is_too_large: bool = False
 
 
-def join_result(json: bytes, note: ResultNote) -> bytes:
-    """A stored result is its JSON on one line, and perhaps a note on a second."""
-    return b"%b\n%b" % (json, msgspec.json.encode(note))
+decode_step = msgspec.json.Decoder(Step).decode
 
 
-def split_result(stored: bytes) -> tuple[bytes, ResultNote]:
-    json, _, note = stored.partition(b"\n")
-    return json, msgspec.json.decode(note, type=ResultNote) if note else ResultNote()
+class StepCall(Message):
+    """A step gives its `value` and how long it `took`; the others may say how long to `wait`."""
+
+    id: str
+    token: str
+    kind: StepKind
+    name: str
+    nth: int
+    value: str | None = None
+    took: int = 0
+    wait: int | None = None
 
 
-def load_result(stored: bytes) -> Any:
-    """As plain JSON, which needs no note."""
-    return load_json(stored.partition(b"\n")[0])
+class StepAnswer(Message):
+    """It is empty if the call's own value was stored."""
+
+    step: Step | None = None
+    value: str | None = None
+    refusal: str | None = None
+
+
+class Clash(Message):
+    """A handler waits for a task that needs a slot of a limit under which the handler runs."""
+
+    waiter: str
+    awaited: str
+    limit: str
+    max_running: int
 
 
 class Enqueued(NamedTuple):
@@ -135,7 +168,7 @@ class Completion(Message):
 class Report(Message):
     id: str
     token: str
-    verdict: Literal["retry", "fail", "release", "progress"]
+    verdict: Literal["retry", "fail", "release", "suspend", "progress"]
     error: str | None = None
     traceback: str | None = None
     group: str | None = None
@@ -148,6 +181,7 @@ class Report(Message):
     is_for_crash: bool = False
     pause: int | None = None
     paused_limit: str | None = None
+    awaits: list[int] | None = None
 
 
 class QueueShare(Message, rename={"virtual_time": "pass"}):
@@ -200,6 +234,7 @@ class FetchReply(Message):
     rated: list[int] = []
     expiring: list[tuple[int, int]] = []
     runs: list[tuple[str, int]] = []
+    answers: list[StepAnswer] = []
 
 
 class Profile(Struct):

@@ -17,8 +17,7 @@ from workqueue.model.validation import InputModel
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 
 
-def read_body(max_bytes: int = MAX_BYTES) -> dict[str, Any]:
-    """The body as JSON, whatever its Content-Type says."""
+def read_bytes(max_bytes: int = MAX_BYTES) -> bytes:
     request.max_content_length = max_bytes + 1
     try:
         body = request.get_data(cache=False)
@@ -28,7 +27,12 @@ def read_body(max_bytes: int = MAX_BYTES) -> dict[str, Any]:
         raise TooLarge(f"the body is over the limit of {max_bytes // MIB} MiB")
     if len(body) < (request.content_length or 0):
         raise InvalidInput("the body is shorter than its Content-Length")
-    fields = read_json(body)
+    return body
+
+
+def read_body(max_bytes: int = MAX_BYTES) -> dict[str, Any]:
+    """The body as JSON, whatever its Content-Type says."""
+    fields = read_json(read_bytes(max_bytes))
     if not isinstance(fields, dict):
         raise InvalidInput("the body must be a JSON object")
     return fields

@@ -15,6 +15,7 @@ from workqueue.store.protocol import Completion, Report
 from workqueue.worker.failure_hooks import FailureHooks
 from workqueue.worker.failures import failure_report
 from workqueue.worker.runtime import Runtime
+from workqueue.worker.step_calls import PendingCall
 from workqueue.worker.task_log import TaskLog, log_line
 
 logger = logging.getLogger("workqueue.task")
@@ -31,11 +32,12 @@ class AckBatch(Struct):
 
     reports: list[Report] = []
     completions: list[Completion] = []
+    step_calls: list[PendingCall] = []
     attempts: list[Attempt] = []
     size: int = 0
 
     def is_full(self) -> bool:
-        count = max(len(self.attempts), len(self.reports))
+        count = max(len(self.attempts), len(self.reports), len(self.step_calls))
         return count >= _MAX_ACKS or self.size >= _MAX_ACK_BYTES
 
 
@@ -55,6 +57,18 @@ class Acks:
         batch.size += len(report.traceback or "")
         if attempt:
             batch.attempts.append(attempt)
+
+    def add_step_call(self, pending: PendingCall) -> None:
+        batch = self._open_batch()
+        batch.step_calls.append(pending)
+        batch.size += len(pending.call.value or "")
+
+    def suspend(self, attempt: Attempt) -> None:
+        """It is neither logged nor counted, since its task goes on."""
+        if not attempt.awaits:
+            return self.release(attempt)
+        report = Report(attempt.entry.id, attempt.claim.token, "suspend", awaits=attempt.awaits)
+        return self.add(report, attempt)
 
     def release(self, attempt: Attempt, *, needs_handler: bool = False) -> None:
         report = Report(attempt.entry.id, attempt.claim.token, "release")

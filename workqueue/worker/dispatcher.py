@@ -150,6 +150,10 @@ class Dispatcher:
             if ended := [attempt for attempt in ran if attempt.handler.pool == name]:
                 pool.load -= len(ended)
                 pool.tune_prefetch(ended)
+        if suspended := [attempt for attempt in ran if attempt.awaits is not None]:
+            ran = [attempt for attempt in ran if attempt.awaits is None]
+            for attempt in suspended:
+                self._acks.suspend(attempt)
         if ran:
             self._acks.record(ran)
         if self._acks.has_paused_limit:  # which may be one that a prefetched task is under

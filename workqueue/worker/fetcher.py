@@ -16,6 +16,7 @@ from workqueue.worker.dispatcher import NEVER, Dispatcher
 from workqueue.worker.fetch_requests import FetchRequests
 from workqueue.worker.read_ahead import ReadAhead
 from workqueue.worker.serial_executor import SerialExecutor
+from workqueue.worker.step_calls import deliver_all
 lazy from workqueue.worker.loop import Loop
 
 # Other workers wait 3 s before they recover a task, so a claim younger than this is still ours.
@@ -120,6 +121,7 @@ class Fetcher:
             # Handlers that started before the request is sent would hold the GIL and delay it.
             claimed = self._session.ack_and_fetch(
                 meanwhile=self._dispatcher.dispatch,
+                steps=[pending.call for pending in batch.step_calls],
                 reports=batch.reports,
                 completions=batch.completions,
                 fetch=fetch,
@@ -127,9 +129,13 @@ class Fetcher:
                 stopping=self._loop.stopping,
             )
         except RedisUnavailable:
-            if batch.reports or batch.completions:
+            if batch.reports or batch.completions or batch.step_calls:
                 self._ack_batches.appendleft(batch)
             raise
+        if batch.step_calls:
+            deliver_all(batch.step_calls, answers := claimed[0].answers)
+            if unanswered := batch.step_calls[len(answers) :]:
+                self._ack_batches.appendleft(AckBatch(step_calls=unanswered))
         self._dispatcher.held.difference_update(batch.attempts)
         return claimed
 

@@ -5,17 +5,19 @@ The thread that runs it owns the worker's state. Every other thread posts events
 
 import logging
 import threading
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from queue import Empty
 from time import monotonic
 
 from workqueue.client.app import WorkQueue
-from workqueue.client.context import Attempt
+from workqueue.client.context import Attempt, Deliver
 from workqueue.errors import RedisUnavailable, ScriptError, WorkQueueError
 from workqueue.model.counters import TypeCounts
 from workqueue.model.health import Stall
-from workqueue.store.protocol import Report
+from workqueue.store import News
+from workqueue.store.protocol import Report, StepCall
 from workqueue.worker.acks import Acks
 from workqueue.worker.blocked_loop import BlockedLoop
 from workqueue.worker.dispatcher import NEVER, Dispatcher
@@ -25,6 +27,8 @@ from workqueue.worker.heartbeat import Heartbeat, wake_held_back
 from workqueue.worker.leases import Leases
 from workqueue.worker.outage import OutageLog
 from workqueue.worker.pools.base import Event
+from workqueue.worker.step_calls import LOST, PendingCall
+from workqueue.worker.waiters import Waiters
 from workqueue.worker.worker_signals import ECHO_SECONDS
 lazy from workqueue.worker.worker import Worker
 
@@ -46,7 +50,8 @@ class Loop:
         )
         self.stopping = False
         self.call_soon = worker.call_soon
-        self._app = app
+        self.app = app
+        self.worker_id = worker.id
         self._worker = worker
         self._events = worker.events
         self._runtime = worker.runtime
@@ -76,6 +81,7 @@ class Loop:
         self._fetcher = Fetcher(
             app, self, self._session, self.dispatcher, self._acks, peeks=not worker.is_burst
         )
+        self._waiters = Waiters(self._session, self.dispatcher)
         self._outage = OutageLog(app)
         self._with_progress: set[Attempt] = set()
         self._progress_due = 0.0
@@ -96,6 +102,17 @@ class Loop:
             attempt.is_progress_posted = True
             self.call_soon(partial(self._with_progress.add, attempt))
 
+    def send_step(self, attempt: Attempt, call: StepCall, deliver: Deliver) -> None:
+        if attempt.canceled:
+            deliver(LOST)
+        else:
+            pending = PendingCall(call, attempt, deliver, monotonic())
+            self.call_soon(partial(self._acks.add_step_call, pending))
+
+    def note_wait(self, attempt: Attempt, task_id: str, future: Future[News]) -> None:
+        self.call_soon(partial(self._waiters.add, attempt, task_id, future))
+        future.add_done_callback(lambda _: self.call_soon(partial(self._waiters.remove, future)))
+
     def beat_soon(self) -> None:
         self._heartbeat.due = 0
 
@@ -103,6 +120,8 @@ class Loop:
         self._outage.begin(error)
         self._heartbeat.note_outage()
         self._fetcher.look_again()
+        for pending in (*batch.step_calls for batch in self._acks.batches):
+            pending.attempt.waits_for_redis = True
         self._reconnect_at = monotonic() + _RECONNECT_PAUSE
 
     def may_rest(self) -> bool:
@@ -119,16 +138,16 @@ class Loop:
 
     def _has_backlog(self) -> bool:
         # The delayed ones first, since they may turn into pending ones meanwhile.
-        awaits_delayed = self._app.settings.burst_awaits_delayed and any(
+        awaits_delayed = self.app.settings.burst_awaits_delayed and any(
             queue.scheduled and not queue.paused and queue.name in self.profile.queues
-            for queue in self._app.admin.queue_stats(with_ages=False)
+            for queue in self.app.admin.queue_stats(with_ages=False)
         )
         return awaits_delayed or self._session.has_backlog()
 
     def run(self) -> None:
-        self._app.store.reserve_connection()  # so that it never waits behind the handlers
+        self.app.store.reserve_connection()  # so that it never waits behind the handlers
         # A cancel is stored with its task, so news of one only has the heartbeat fetch it.
-        inbox = self._app.store.inbox(self._worker.id, lambda: self.call_soon(self.beat_soon))
+        inbox = self.app.store.inbox(self._worker.id, lambda: self.call_soon(self.beat_soon))
         self.dispatcher.start()
         has_crashed = False
         try:
@@ -177,6 +196,8 @@ class Loop:
             finally:
                 if self._acks.hooks.is_busy:
                     self._acks.hooks.tend(monotonic())
+            if is_connected and now >= self._waiters.due:
+                self._waiters.tend(now)
             if is_connected and not self._heartbeat.awaits_migration and self._fetcher.step(now):
                 return 0
         except RedisUnavailable as error:
@@ -193,7 +214,7 @@ class Loop:
         stuck = sum(bool(attempt.failure) for attempt in self.dispatcher.stuck())
         if (stuck := stuck + self._acks.hooks.count_stuck()) >= MAX_STUCK and not self.stopping:
             logger.error("%d handlers or hooks ignore their time-out; restarting", stuck)
-            self.begin_stopping(self._app.settings.grace)
+            self.begin_stopping(self.app.settings.grace)
 
     def _pass_on_progress(self) -> None:
         self._progress_due = monotonic() + _PROGRESS_PAUSE
@@ -206,7 +227,7 @@ class Loop:
 
     def _next_alarm(self) -> float:
         fetch_due = NEVER if self._heartbeat.awaits_migration else self._fetcher.due
-        alarm = max(min(self._heartbeat.due, fetch_due), self._reconnect_at)
+        alarm = max(min(self._heartbeat.due, fetch_due, self._waiters.due), self._reconnect_at)
         progress_due = self._progress_due if self._with_progress else NEVER
         return min(
             alarm,
@@ -244,7 +265,7 @@ class Loop:
             self._fetcher.report_all()
             self._session.leave(has_crashed=has_crashed)
             if self.profile.rules:
-                wake_held_back(self._app)
+                wake_held_back(self.app)
         except WorkQueueError as error:
             if self.dispatcher.held:
                 logger.warning("Could not hand tasks back; a worker will recover them: %s", error)

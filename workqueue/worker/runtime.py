@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import logging
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import (
     AbstractAsyncContextManager,
@@ -19,8 +19,10 @@ from time import monotonic
 from typing import Any
 
 from workqueue.client.app import WorkQueue
-from workqueue.client.context import Attempt, CurrentTask, running_attempt
+from workqueue.client.context import Attempt, excused, running_attempt
+from workqueue.client.current import CurrentTask
 from workqueue.client.registry import Hook, name_of
+from workqueue.client.workflow import Workflow
 from workqueue.errors import InvalidInput, RedisUnavailable, Retry, SkipRetry, TaskFailed
 from workqueue.model.jsontext import write_json
 from workqueue.worker.event_loop import EventLoop
@@ -37,17 +39,6 @@ def _as_wrapper(middleware: Hook) -> Callable[[Attempt], Any]:
     is_async = inspect.isasyncgenfunction(middleware)
     manager = asynccontextmanager(middleware) if is_async else contextmanager(middleware)
     return lambda attempt: manager(CurrentTask(attempt))
-
-
-@contextmanager
-def _excused(attempt: Attempt) -> Iterator[None]:
-    """The time that the worker's own calls to Redis take does not count towards a time-out."""
-    began, attempt.waits_for_redis = monotonic(), True
-    try:
-        yield
-    finally:
-        attempt.excused += monotonic() - began
-        attempt.waits_for_redis = False
 
 
 def _on_own_loop(hook: Hook) -> Hook:
@@ -68,23 +59,45 @@ async def _until_aborted(coroutine: Awaitable[Any], attempt: Attempt) -> Any:
     attempt.on_abort += (partial(task.get_loop().call_soon_threadsafe, task.cancel),)
     if attempt.canceled:
         task.cancel()
-    return await coroutine
+    try:
+        return await coroutine
+    finally:
+        if attempt.workflow:
+            await attempt.workflow.settle()
 
 
 def _encode_result(result: Any, attempt: Attempt) -> str:
     try:
         if arguments := attempt.handler.arguments:
-            return arguments.write_result(result).decode()
+            return arguments.returns.write(result).decode()
         return write_json(result, "the result").decode()
     except InvalidInput as error:
         # The work is done, so running it again would not help.
         raise SkipRetry(str(error)) from None
 
 
+def _note_error(attempt: Attempt, error: BaseException) -> None:
+    if not (attempt.workflow and attempt.workflow.overrules_handler):
+        attempt.failure = attempt.failure or failure_from(error, attempt)
+
+
+def _end_workflow(attempt: Attempt, workflow: Workflow) -> None:
+    attempt.ended = attempt.ended or monotonic()  # so that no stray thread starts a step
+    attempt.workflow = None  # the two refer to each other, and steps can be large
+    if workflow.overrules_handler:
+        attempt.result = None
+        if workflow.misuse:
+            attempt.failure = attempt.failure or failure_from(workflow.misuse, attempt)
+        else:
+            attempt.awaits = workflow.awaits
+    elif attempt.failure and workflow.would_replay(attempt.failure.exception):
+        attempt.failure.may_retry = False
+
+
 class Runtime:
     """A worker has one, and so has each of its child processes.
 
-    After start(), run() and run_async() leave a result or a failure in an attempt.
+    After start(), run() and run_async() leave in an attempt its result, its failure or its waits.
     """
 
     run: Callable[[Attempt], None]
@@ -144,22 +157,24 @@ class Runtime:
     def _run(self, attempt: Attempt) -> None:
         running_attempt.set(attempt)
         try:
-            if attempt.entry.parents and attempt.entry.parent_results is None:
-                with _excused(attempt):
-                    self._fetch_parents(attempt)
+            if attempt.entry.steps or (attempt.entry.parents and not attempt.entry.parent_results):
+                with excused(attempt):
+                    self._fetch_inputs(attempt)
             result = self._call_wrapped(attempt) if self._wrappers else self._call_handler(attempt)
             if result is not None:
                 attempt.result = _encode_result(result, attempt)
         except BaseException as error:
-            attempt.failure = attempt.failure or failure_from(error, attempt)
+            _note_error(attempt, error)
             if is_last_misfit(attempt):
-                with _excused(attempt):
+                with excused(attempt):
                     self._rollouts.spare(attempt)
+        if attempt.workflow:
+            _end_workflow(attempt, attempt.workflow)
 
     async def _run_async(self, attempt: Attempt) -> None:
         try:
-            if attempt.entry.parents and attempt.entry.parent_results is None:
-                await self._off_the_loop(self._fetch_parents, attempt)
+            if attempt.entry.steps or (attempt.entry.parents and not attempt.entry.parent_results):
+                await self._off_the_loop(self._fetch_inputs, attempt)
             if self._wrappers:
                 result = await self._await_wrapped(attempt)
             else:
@@ -167,13 +182,17 @@ class Runtime:
             if result is not None:
                 attempt.result = _encode_result(result, attempt)
         except BaseException as error:
-            attempt.failure = attempt.failure or failure_from(error, attempt)
+            _note_error(attempt, error)
             if is_last_misfit(attempt):
                 with suppress(asyncio.CancelledError):
                     await self._off_the_loop(self._rollouts.spare, attempt)
+        if workflow := attempt.workflow:
+            with suppress(asyncio.CancelledError):
+                await workflow.settle()
+            _end_workflow(attempt, workflow)
 
     async def _off_the_loop(self, call: Callable[[Attempt], None], attempt: Attempt) -> None:
-        with _excused(attempt):
+        with excused(attempt):
             await asyncio.get_running_loop().run_in_executor(self._redis_calls, call, attempt)
 
     def _call_handler(self, attempt: Attempt) -> Any:
@@ -204,14 +223,16 @@ class Runtime:
             return await attempt.handler.call(attempt.entry)
         return None
 
-    def _fetch_parents(self, attempt: Attempt) -> None:
-        entry = attempt.entry
+    def _fetch_inputs(self, attempt: Attempt) -> None:
+        entry, store = attempt.entry, self._app.store
         try:
-            entry.parent_results = self._app.store.tasks.parent_results(entry.id, entry.parents)
+            if entry.parents and not entry.parent_results:
+                entry.parent_results = store.tasks.parent_results(entry.id, entry.parents)
+            if entry.steps:
+                attempt.workflow = Workflow(attempt, store.steps.read(entry.id, entry.steps))
         except RedisUnavailable as error:
-            raise Retry(
-                f"cannot read its parents' results: {error}", delay=1, count=False
-            ) from None
+            cause = f"cannot read its steps or its parents' results: {error}"
+            raise Retry(cause, delay=1, count=False) from None
 
     def _call_hook(self, hook: Hook, *args: Any) -> None:
         try:

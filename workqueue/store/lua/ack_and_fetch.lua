@@ -1,5 +1,5 @@
 -- A worker's round trip: it reports on tasks, promotes due ones, ends expired ones and claims more.
--- Takes: worker, and maybe reports, completions, retention, fetch, stopping and wake (to end its own wait).
+-- Takes: worker, and maybe steps, reports, completions, retention, fetch, stopping and wake (to end its own wait).
 -- Returns: a FetchReply (protocol.py), and the claimed entries.
 local acks = require('lib.acks')
 local deadlines = require('lib.deadlines')
@@ -8,6 +8,7 @@ local endings = require('lib.endings')
 local entries = require('lib.entries')
 local fetching = require('lib.fetch')
 local states = require('lib.states')
+local step_calls = require('lib.step_calls')
 local tasks = require('lib.tasks')
 local trimming = require('lib.trimming')
 local util = require('lib.util')
@@ -32,6 +33,7 @@ end
 local has_expired_some = false
 
 local function expire(_, task)
+  if task.extra.awaits then return states.push_back(ctx, task) end
   ctx:write('ZREM', keys.deadlines, task.id)
   if task.lease or not deadlines.has_passed(ctx, task) then return end
   has_expired_some = true
@@ -43,7 +45,7 @@ local registered = ctx:call('ZADD', keys.workers, 'XX', 'CH', ctx.now_text, me) 
   ctx:call('HEXISTS', keys.profiles, me) == 1
 if registered and input.stopping then ctx:write('SADD', keys.stopping, me) end
 
-local has_more = false
+local has_more, answers = false, input.steps and step_calls.apply(ctx, me, input.steps)
 if input.reports then acks.apply_reports(ctx, me, input.reports) end
 if input.completions then acks.apply_completions(ctx, me, input.completions) end
 if input.retention then
@@ -70,4 +72,5 @@ if reply.has_sorted_some then next_due = util.earlier(next_due, ctx:score_at(key
 if registered and input.wake then wakeups.notify(ctx, '@' .. me) end
 wakeups.send(ctx, input.fetch and me)
 reply.registered, reply.has_more, reply.due = registered, has_more, util.earlier(next_due, reply.due)
+reply.answers = answers
 return reply, claimed

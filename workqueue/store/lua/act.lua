@@ -8,9 +8,11 @@ local endings = require('lib.endings')
 local entries = require('lib.entries')
 local format = require('lib.format')
 local history = require('lib.history')
+local revival = require('lib.revival')
 local states = require('lib.states')
 local tasks = require('lib.tasks')
 local unique = require('lib.unique')
+local waits = require('lib.waits')
 local wakeups = require('lib.wakeups')
 
 local ctx = ...
@@ -18,21 +20,14 @@ local actions = {}
 
 function actions.cancel(task)
   if format.ENDED[task.state] then return task.state end
-  if task.state ~= 'active' then return endings.cancel(ctx, task, 'canceled before it ran') end
-  tasks.set(ctx, task, 'cancel', true)
-  tasks.set(ctx, task, 'revoked', nil)
-  wakeups.tell_to_stop(ctx, task)
-  return 'asked'
-end
-
-local function never_expire(task)
-  deadlines.stop(ctx, task)
-  tasks.set(ctx, task, 'expires', 0)
+  local reason = task.extra.steps and 'canceled while it was waiting to go on' or 'canceled before it ran'
+  return endings.cancel_or_tell(ctx, task, reason) and 'asked'
 end
 
 function actions.retry(task)
   if task.state == 'scheduled' or task.state == 'retry' then
-    never_expire(task)
+    deadlines.lift(ctx, task)
+    waits.cut_sleeps_short(ctx, task)
     tasks.set(ctx, task, 'revoked', nil)
     return states.push_back(ctx, task)
   end
@@ -41,12 +36,8 @@ function actions.retry(task)
     if unique.holder(ctx, task.type, task.extra.unique) then return 'duplicate' end
     unique.hold(ctx, task)
   end
-  never_expire(task)
-  for _, name in ipairs({'left', 'retried', 'crashes', 'reason', 'progress'}) do tasks.set(ctx, task, name, nil) end
-  ctx:write('HDEL', ctx.keys.progress, task.id)
-  if not task.extra.parents then return states.push_back(ctx, task) end
-  dependencies.block(ctx, task)
-  return 'linking'   -- done, unless a parent cancels it again
+  revival.revive(ctx, task)
+  return task.extra.parents and 'linking'   -- done, unless a parent cancels it again
 end
 
 function actions.delete(task)

@@ -12,10 +12,13 @@ local profile = ctx:call('HGET', keys.profiles, me)
 if not profile then return {has_work = true} end
 profile = cjson.decode(profile)
 
--- Tasks of types that are not for this worker do not keep it.
+-- Tasks of types that are not for this worker do not keep it. Nor do those that sleep with no end
+-- while nothing runs, which are behind a suspended task that has their key's turn.
 local function has_own_wait_set(queue)
   for _, kind in ipairs({'type', 'limit'}) do
-    for _, name in ipairs(ctx:call('ZRANGE', wait_sets.index(ctx, kind, queue), 0, util.STEP_TASKS)) do
+    local index, latest = wait_sets.index(ctx, kind, queue), 'inf'
+    if kind == 'limit' and not ctx:exists(keys.running) then latest = '(inf' end
+    for _, name in ipairs(ctx:call('ZRANGEBYSCORE', index, '-inf', latest, 'LIMIT', 0, util.STEP_TASKS)) do
       if handlers.takes(ctx, profile, wait_sets.type_in(name)) then return true end
     end
   end

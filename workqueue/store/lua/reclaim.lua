@@ -16,8 +16,9 @@ local function answer(run)
   if not task then return 'void' end
   local lease, old = crashes.forgive(ctx, task, me, run.token)
   if not lease then return 'void' end
-  -- Once a newer run has used a retry, the old one's count of them is wrong.
-  if task.state == 'active' or task.extra.retried ~= old.retried or not is_registered then return 'contested' end
+  -- Once a newer run has used a retry or stored a step, what the old one knows is out of date.
+  local is_outdated = task.extra.retried ~= old.retried or task.extra.steps ~= old.steps
+  if task.state == 'active' or is_outdated or not is_registered then return 'contested' end
   states.move(ctx, task, 'active', lease)
   crashes.forget_lease(ctx, task, lease)
   tasks.set(ctx, task, 'due', nil)

@@ -24,7 +24,7 @@ from workqueue.web.current import Mount
 from workqueue.web.replies import Error
 
 _PATH_VALUE = re.compile(r"<(?:\w+:)?(\w+)>")
-_PATH_SCHEMAS = {"id": NAME_SCHEMA, "name": NAME_SCHEMA, "type": TYPE_SCHEMA}
+_PATH_SCHEMAS = {"id": NAME_SCHEMA, "name": NAME_SCHEMA, "type": TYPE_SCHEMA, "signal": TYPE_SCHEMA}
 _IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
     "in": "header",

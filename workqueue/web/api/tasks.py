@@ -1,12 +1,13 @@
 """Enqueueing, looking up and managing tasks."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from flask import Blueprint, Response
-from pydantic import Field
+from pydantic import Field, RootModel
 
 from workqueue.admin import TaskQuery
 from workqueue.client.submit import BY_INDEX, TaskRequest, submit
+from workqueue.model.jsontext import read_json
 from workqueue.model.task import ENDED_STATES, MAX_BATCH_BYTES, TaskBatch, TaskSpec
 from workqueue.model.text import digest
 from workqueue.model.validation import AsNumber, InputModel
@@ -15,13 +16,27 @@ from workqueue.store import NewTask
 from workqueue.web.api.openapi import Operation, view_of
 from workqueue.web.api.waiting import wait_for_task
 from workqueue.web.current import admin, mounted, url_for
-from workqueue.web.reading import read_body, read_idempotency_key, read_query, read_task, read_trace
+from workqueue.web.reading import (
+    read_body,
+    read_bytes,
+    read_idempotency_key,
+    read_query,
+    read_task,
+    read_trace,
+)
 from workqueue.web.replies import json_reply
 
 routes = Blueprint("tasks", __name__)
 
 _CREATE_ERRORS = (400, 409, 413)
 TaskIds = view_of("TaskIds", ids=list[str])
+
+
+SignalReceipt = view_of("SignalReceipt", duplicate=bool)
+
+
+class SignalValue(RootModel[Any]):
+    """Any JSON. An empty body is null."""
 
 
 class WaitQuery(InputModel):
@@ -91,6 +106,16 @@ def cancel_task(id: str) -> Response:
 def retry_task(id: str) -> Response:
     """Run a failed or canceled task again, or a delayed one now."""
     return json_reply(admin().retry(id))
+
+
+@routes.post("/api/v1/tasks/<id>/signals/<workqueue_text:signal>")
+@Operation({200: SignalReceipt}, (400, 404, 409, 413), body=SignalValue)
+def signal_task(id: str, signal: str) -> Response:
+    """Send the body to a task's receive(). It is kept until the task asks for it."""
+    body = read_bytes()
+    value = read_json(body) if body.strip() else None
+    is_new = admin().signal(id, signal, value, id=read_idempotency_key())
+    return json_reply({"duplicate": not is_new})
 
 
 @routes.delete("/api/v1/tasks/<id>")

@@ -1,10 +1,11 @@
 """What the pools share: a ready queue of claimed tasks, and how many to prefetch."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, cast
 
 from workqueue.client.context import Attempt, Failure
 from workqueue.model.health import Stall
@@ -17,10 +18,13 @@ _MAX_PREFETCH = 1000
 _RAMP = 16
 _MAX_PREFETCH_BYTES = 8 * 1024 * 1024
 _QUICK_SECONDS = 0.001
+_SPARE_RUNNER_SECONDS = 10
 
 # An attempt that a runner has finished with, or a call for the loop to make.
 Event = Attempt | Callable[[], None]
 Post = Callable[[Event], None]
+# In a ready queue, it ends the runner that takes it.
+NO_MORE = cast(Attempt, None)
 
 
 class Pool(ABC):
@@ -30,8 +34,12 @@ class Pool(ABC):
     as the loop aborts it, both pop it from there, and the one that gets it decides its outcome.
     """
 
+    # When every slot is taken by a handler that waits, each further one is lent this much later.
+    LENDING_PAUSE = 0.001
+
     def __init__(self, size: int, runtime: Runtime, post: Post) -> None:
-        self.size = size
+        self.size = self._own_size = self._runners = size
+        self._lent_at = 0.0
         self.arrived: list[Attempt] = []
         self.ready: SimpleQueue[Attempt] = SimpleQueue()
         self.running: dict[Attempt, Any] = {}
@@ -61,7 +69,7 @@ class Pool(ABC):
     @property
     def room(self) -> int:
         """How many tasks to claim. Half of the prefetch is fetched while the other half runs."""
-        if not self._prefetch or self.is_blocked:
+        if not self._prefetch or self.is_blocked or self._runners > self._own_size:
             return self.free_slots
         most = self.slots + self._prefetch
         unfinished = len(self.arrived) + self.ready.qsize() + len(self.running)
@@ -69,6 +77,28 @@ class Pool(ABC):
 
     def find_stall(self) -> Stall | None:
         return None
+
+    def lend(self, waiting: int, now: float) -> float:
+        """Adds slots for `waiting` handlers that wait for other tasks. Returns when to call again.
+
+        Lent slots may fill with more such handlers, so past twice its size it grows ever slower.
+        """
+        own, size = self._own_size, self.size
+        grow_at = self._lent_at + (size - own) * self.LENDING_PAUSE
+        needed = size + 1 if waiting >= size and now >= grow_at else min(size, waiting + 1)
+        self.size = max(own + min(waiting, own), needed)
+        if self.size != size:
+            self._lent_at = now
+        if self.size > self._runners and not self.is_stopping:
+            self._change_runners(self.size - self._runners)
+            self._runners = self.size
+        if waiting or self._runners == own:
+            return grow_at if waiting >= self.size else math.inf
+        if now < self._lent_at + _SPARE_RUNNER_SECONDS:
+            return self._lent_at + _SPARE_RUNNER_SECONDS
+        self._change_runners(own - self._runners)
+        self._runners = own
+        return math.inf
 
     def dispatch(self) -> None:
         arrived, self.arrived, put = self.arrived, [], self.ready.put
@@ -78,17 +108,23 @@ class Pool(ABC):
     def take_back(self) -> list[Attempt]:
         """All that have not started."""
         attempts, self.arrived = self.arrived, []
-        with suppress(Empty):
-            while True:
-                attempts.append(self.ready.get_nowait())
+        attempts += self._empty_ready()
         self.reset_prefetch()
         return attempts
 
+    def _empty_ready(self) -> list[Attempt]:
+        taken = []
+        with suppress(Empty):
+            while True:
+                taken.append(self.ready.get_nowait())
+        for _ in range(taken.count(NO_MORE)):
+            self.ready.put(NO_MORE)
+        return list(filter(None, taken))
+
     def _skip_ready(self) -> None:
         """For a runner whose task has paused a limit, or it would start more meanwhile."""
-        with suppress(Empty):
-            while not self.is_stopping:
-                self._post(self.ready.get_nowait())
+        for attempt in self._empty_ready():
+            self._post(attempt)
 
     def tune_prefetch(self, ended: list[Attempt]) -> None:
         count, seconds = len(ended), sum([each.ended - each.started for each in ended])
@@ -127,6 +163,9 @@ class Pool(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    @abstractmethod
+    def _change_runners(self, change: int) -> None: ...
 
     @abstractmethod
     def _interrupt(self, runner: Any) -> None: ...

@@ -1,29 +1,25 @@
 """The inside of a child process."""
 
 import os
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
-import msgspec
-
 from workqueue.client.app import WorkQueue
-from workqueue.client.context import Attempt, Claim
+from workqueue.client.context import Attempt
 from workqueue.client.registry import Handler
 from workqueue.errors import Retry
 from workqueue.model.task import TaskOptions
 from workqueue.store.protocol import Entry
 from workqueue.worker.parent_death import die_with_parent
+from workqueue.worker.pools.child_calls import Parent
 from workqueue.worker.runtime import Runtime
 from workqueue.worker.worker_signals import ignore_signals, retake_signals
 
 # It loads the application, and calls the given function with it.
 AppLoader = Callable[[Callable[[WorkQueue], None]], None]
-
-_decode_order = msgspec.json.Decoder(tuple[Entry, str]).decode
 
 
 def _put_off(entry: Entry) -> None:
@@ -34,33 +30,13 @@ def _put_off(entry: Entry) -> None:
 _NEWER_CODE = Handler(_put_off, "process", TaskOptions())
 
 
-class _Parent:
-    def __init__(self, pipe: Connection, stopping: Any) -> None:
-        self._pipe = pipe
-        self._stopping = stopping
-        self._sending = threading.Lock()
-        self.current: Attempt | None = None
-
-    @property
-    def stopping(self) -> bool:
-        return bool(self._stopping.value)
-
-    def report_progress(self, attempt: Attempt, progress: str) -> None:
-        if attempt is self.current:
-            self.send(progress)
-
-    def send(self, message: object) -> None:
-        with self._sending:
-            self._pipe.send(message)
-
-
 def serve_parent(load_app: AppLoader, pipe: Connection, stopping: Any) -> None:
     die_with_parent()
     if hasattr(os, "setsid"):
         # A group of its own, so that what a handler starts can be killed along with it.
         os.setsid()
     ignore_signals()
-    load_app(partial(_serve, pipe, _Parent(pipe, stopping)))
+    load_app(partial(_serve, pipe, stopping))
 
 
 def _undo_changes(folder: str) -> None:
@@ -70,21 +46,18 @@ def _undo_changes(folder: str) -> None:
         os.chdir(folder)
 
 
-def _serve(pipe: Connection, parent: _Parent, app: WorkQueue) -> None:
-    runtime = Runtime(app)
+def _serve(pipe: Connection, stopping: Any, app: WorkQueue) -> None:
+    runtime, parent = Runtime(app), Parent(app, pipe, stopping)
     runtime.start()
     folder = os.getcwd()
     with suppress(EOFError, OSError):
-        parent.send(None)
+        pipe.send(None)
         while True:
             _undo_changes(folder)
-            entry, queue = _decode_order(pipe.recv_bytes())
+            entry, claim = parent.take_order()
             unknown = _NEWER_CODE if entry.type else runtime.fallback
             handler = app.registry.handlers.get(entry.type, unknown)
-            attempt = parent.current = Attempt(entry, handler, Claim(parent, queue=queue))
+            attempt = parent.current = Attempt(entry, handler, claim)
             runtime.context.copy().run(runtime.run, attempt)
-            parent.current = None
-            if attempt.failure:
-                attempt.failure.exception = None
-            parent.send((attempt.result, attempt.failure))
+            parent.report_end(attempt)
     runtime.stop()

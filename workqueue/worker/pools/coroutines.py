@@ -34,6 +34,9 @@ class CoroutinePool(Pool):
         while self.stuck() and not self.is_blocked and monotonic() < deadline:
             time.sleep(0.01)
 
+    def _change_runners(self, change: int) -> None:
+        """A task is made for each attempt, as `size` allows."""
+
     def _interrupt(self, runner: Any) -> None:
         self._loop.call_soon_threadsafe(self._cancel, runner)
 

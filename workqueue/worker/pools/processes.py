@@ -5,18 +5,17 @@ import multiprocessing
 import os
 import signal
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from time import monotonic
 from typing import Any
-
-import msgspec
 
 from workqueue.client.context import Attempt, Failure
 from workqueue.model.health import STALL_SECONDS, Stall
 from workqueue.worker.failures import log_failure
 from workqueue.worker.pools.base import Post
 from workqueue.worker.pools.child import AppLoader, serve_parent
+from workqueue.worker.pools.child_calls import ChildCalls, Ending
 from workqueue.worker.pools.threads import ThreadPool
 from workqueue.worker.runtime import Runtime
 from workqueue.worker.spans import Spans
@@ -57,12 +56,12 @@ class _Child:
 
     def run(self, attempt: Attempt) -> None:
         self._is_busy = True
-        self.pipe.send_bytes(msgspec.json.encode((attempt.entry, attempt.claim.queue)))
-        while isinstance(answer := self.receive(), str):
-            attempt.claim.host.report_progress(attempt, answer)
+        with closing(ChildCalls(attempt, self.pipe)) as calls:
+            while not isinstance(message := self.receive(), Ending):
+                calls.serve(message)
         self._is_busy = False
-        attempt.result, failure = answer
-        attempt.failure = attempt.failure or failure
+        attempt.result, attempt.awaits = message.result, message.awaits
+        attempt.failure = attempt.failure or message.failure
 
     def kill(self) -> None:
         """In mid-task, the programs that it has started go too."""
@@ -133,6 +132,8 @@ class _ChildSupervisor:
 
 
 class ProcessPool(ThreadPool):
+    LENDING_PAUSE = 0.5
+
     def __init__(self, size: int, runtime: Runtime, post: Post, load_app: AppLoader) -> None:
         super().__init__(size, runtime, post)
         self._load_app = load_app
@@ -148,7 +149,7 @@ class ProcessPool(ThreadPool):
 
     @property
     def slots(self) -> int:
-        return len(self._live)
+        return min(len(self._live), self.size)
 
     def find_stall(self) -> Stall | None:
         if self._live or (seconds := monotonic() - self._had_child_at) < STALL_SECONDS:
@@ -187,6 +188,8 @@ class ProcessPool(ThreadPool):
         try:
             self._run_attempts(partial(self._take, supervisor), supervisor.run, runner=supervisor)
         finally:
+            if not self.is_stopping:
+                self._post(partial(self._note_gone, supervisor))
             if supervisor.child:
                 supervisor.child.end(0 if supervisor.is_dismissed else _STOP_HOOK_SECONDS)
 

@@ -4,13 +4,11 @@ import threading
 from collections.abc import Callable
 from contextvars import copy_context
 from time import monotonic
-from typing import Any, cast
+from typing import Any
 
 from workqueue.client.context import Attempt
-from workqueue.worker.pools.base import Pool
+from workqueue.worker.pools.base import NO_MORE, Pool
 from workqueue.worker.thread_clock import ThreadClock
-
-_NO_MORE = cast(Attempt, None)
 
 
 class ThreadPool(Pool):
@@ -19,12 +17,16 @@ class ThreadPool(Pool):
         return self._runtime.has_async_middleware
 
     def start(self) -> None:
-        for _ in range(self.size):
-            self._add_thread()
+        self._change_runners(self._runners)
 
     def close(self) -> None:
-        for _ in range(self.size):
-            self.ready.put(_NO_MORE)
+        self._change_runners(-self._runners)
+
+    def _change_runners(self, change: int) -> None:
+        for _ in range(change):
+            self._add_thread()
+        for _ in range(-change):
+            self.ready.put(NO_MORE)
 
     def _interrupt(self, runner: Any) -> None:
         if not self.is_stopping:

@@ -4,10 +4,12 @@ local cleared = require('lib.cleared')
 local crashes = require('lib.crashes')
 local deadlines = require('lib.deadlines')
 local endings = require('lib.endings')
+local format = require('lib.format')
 local handlers = require('lib.handlers')
 local limits = require('lib.limits')
 local states = require('lib.states')
 local tasks = require('lib.tasks')
+local waits = require('lib.waits')
 local wakeups = require('lib.wakeups')
 local watchers = require('lib.watchers')
 
@@ -32,10 +34,6 @@ function acks.hand_back(ctx, held, before_each)
   end
 end
 
-local function is_claimed(status, worker, token)
-  return status.state == 'active' and status.lease.token == token and status.lease.worker == worker
-end
-
 local function apply_failure(ctx, task, report)
   -- The crash is among its attempts already.
   if not (report.is_for_crash and report.verdict == 'retry') then
@@ -55,20 +53,23 @@ local function apply_failure(ctx, task, report)
   states.push_when_due(ctx, task, 'retry')
 end
 
--- A report has id, token and a verdict: retry, fail, release or progress. A release may say
+-- A report has id, token and a verdict: retry, fail, release, suspend or progress. A release may say
 -- that the task `needs_handler`, and a failure that its handler `runs_on`, that it `is_for_crash`,
--- or that its limit must `pause`.
+-- or that its limit must `pause`. A suspension says what it `awaits`.
 function acks.apply_reports(ctx, worker, reports)
   local ids, released = {}, {}
   for i = 1, #reports do ids[i] = reports[i].id end
   for i, task in ipairs(tasks.load_many(ctx, ids)) do
     local report = reports[i]
-    if task and not task.is_released and is_claimed(task, worker, report.token) then
+    if task and not task.is_released and format.is_claimed(task, worker, report.token) then
       if report.verdict == 'release' then
         task.has_not_started = not report.has_started
         if task.has_not_started then limits.cancel_booking(ctx, task) end
         if report.needs_handler then handlers.reserve(ctx, task.type) end
         task.is_released, released[#released + 1] = true, task
+      elseif report.verdict == 'suspend' then
+        crashes.clear(ctx, task)
+        if not cancel_if_asked(ctx, task) then waits.suspend(ctx, task, report.awaits) end
       elseif report.verdict == 'progress' then
         tasks.set(ctx, task, 'progress', true)
         ctx:write('HSET', ctx.keys.progress, task.id, report.progress)
@@ -106,7 +107,7 @@ function acks.apply_completions(ctx, worker, completions)
   for _, completion in ipairs(completions) do
     local outcome = {size = completion.size / #completion.ids, results = completion.results}
     for _, batch in ipairs((tasks.batches(ctx, completion.ids))) do
-      if is_claimed(batch, worker, completion.token) then
+      if format.is_claimed(batch, worker, completion.token) then
         endings.finish(ctx, batch, 'completed', outcome)
       else
         complete_late(ctx, worker, completion, batch.ids)

@@ -64,9 +64,9 @@ end
 
 -- The results of a few parents come with the task, which spares its worker a round trip.
 local function with_parent_results(ctx, task, entry)
-  local count = task.extra.parents
+  local count = not task.extra.allow_failure and task.extra.parents
   local results = count and count <= FEW_PARENTS and not ctx:step_is_full() and
-    dependencies.parent_results(ctx, task.id, 0, count, FEW_BYTES)
+    dependencies.parent_results(ctx, task, 0, count, FEW_BYTES)
   if not results or #results < count then return entry end
   return '{"parent_results":[' .. table.concat(results, ',') .. '],' .. string.sub(entry, 2)
 end

@@ -27,6 +27,11 @@ function attempts.add(ctx, task, error_text, traceback)
   write(ctx, task, number, lines, size)
 end
 
+function attempts.last(ctx, task)
+  local lines = read(ctx, task)
+  return lines[1] and cjson.decode(lines[#lines])
+end
+
 -- Takes back the one under this lease, which has turned out not to have failed.
 function attempts.remove(ctx, task, lease)
   local lines, size = read(ctx, task)

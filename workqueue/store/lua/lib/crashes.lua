@@ -14,6 +14,7 @@ local COHORTS = 4          -- that one is split into
 local KEPT_LEASES = 5
 -- Or a handler that freezes each worker past its lease and then fails would never be counted.
 local MAX_PARDONS = 4
+local FIELDS = {'crashes', 'cohort', 'owes_retry', 'revoked', 'pardons'}
 
 -- By type where there are several, since one type is usually to blame; or else by age.
 local function split(suspects, prefix, cohorts)
@@ -54,7 +55,8 @@ function crashes.remember_lease(ctx, task, is_charged)
   local revoked, lease = {unpack(task.extra.revoked or {})}, task.lease
   if #revoked == KEPT_LEASES then table.remove(revoked, 1) end
   table.insert(revoked, {worker = lease.worker, token = lease.token, started = lease.started,
-                         slot = task.extra.slot, retried = task.extra.retried, is_charged = is_charged})
+                         slot = task.extra.slot, retried = task.extra.retried, steps = task.extra.steps,
+                         is_charged = is_charged})
   tasks.set(ctx, task, 'revoked', revoked)
 end
 
@@ -65,6 +67,11 @@ function crashes.forget_lease(ctx, task, lease)
     if old.worker ~= lease.worker or old.token ~= lease.token then others[#others + 1] = old end
   end
   tasks.set(ctx, task, 'revoked', others[1] and others or nil)
+end
+
+-- For a run that has got as far as a wait. A task that lives for months meets many crashes.
+function crashes.clear(ctx, task)
+  for _, name in ipairs(FIELDS) do tasks.set(ctx, task, name, nil) end
 end
 
 local function pardon(ctx, task, old)

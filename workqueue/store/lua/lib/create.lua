@@ -1,4 +1,4 @@
--- Making tasks: for enqueue, for bare entries and for schedules.
+-- Making tasks: for enqueue, for bare entries, for schedules and for maps.
 -- A new task has id, queue, type and body. It may have retries, a fingerprint (when the caller chose
 -- the id), and the options that model/options.py marks as being for the scripts.
 local debounce = require('lib.debounce')
@@ -71,7 +71,8 @@ function create.check(ctx, new_tasks)
     local new = new_tasks[i]
     local twin = new_tasks[rank_of[new.id] or 0]
     local receipt = new.debounce and debounce.receipt_for(ctx, new)
-    local objection = new.debounce and why_not_debounce(ctx, new)
+    local objection = new.debounce and why_not_debounce(ctx, new) or
+      new.allow_failure and ctx.is_old_format and 'allow_failure_too_early'
     if receipt then
       new.same_as = receipt
     elseif objection then
@@ -122,10 +123,13 @@ local function store_one(ctx, new, holder)
   tasks.set(ctx, task, 'fingerprint', new.fingerprint)
   tasks.set(ctx, task, 'expires', new.expires)
   tasks.set(ctx, task, 'unique', new.unique)
+  tasks.set(ctx, task, 'child_of', new.child_of)
+  tasks.set(ctx, task, 'turns_above', new.turns_above)
   if holder then return debounce.follow(ctx, task, holder) end
   if new.unique then unique.hold(ctx, task) end
   if not new.depends_on then return states.push_when_due(ctx, task, 'scheduled') end
   tasks.set(ctx, task, 'parents', #new.depends_on)
+  tasks.set(ctx, task, 'allow_failure', new.allow_failure)
   ctx:write_each('RPUSH', ctx.keys.parents .. task.id, new.depends_on)
   dependencies.block(ctx, task)
 end

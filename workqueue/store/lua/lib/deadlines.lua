@@ -23,6 +23,11 @@ function deadlines.stop(ctx, task)
   ctx:write('ZREM', ctx.keys.deadlines, task.id)
 end
 
+function deadlines.lift(ctx, task)
+  deadlines.stop(ctx, task)
+  tasks.set(ctx, task, 'expires', 0)
+end
+
 function deadlines.of(task)
   return not task.extra.interrupted and task.extra.deadline or nil
 end

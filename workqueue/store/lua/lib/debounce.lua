@@ -27,7 +27,8 @@ function debounce.leave_receipt(ctx, new)
 end
 
 function debounce.replaceable(ctx, holder)
-  local has_started = holder.state == 'active' or holder.extra.attempts or holder.extra.interrupted
+  local has_started = holder.state == 'active' or holder.extra.attempts or holder.extra.interrupted or
+    holder.extra.steps
   return unique.follow_up_of(ctx, holder) or not has_started and holder or nil
 end
 

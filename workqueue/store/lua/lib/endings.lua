@@ -1,5 +1,6 @@
 -- The one place where a task ends, and what it lets go of then.
 local chart = require('lib.chart')
+local children = require('lib.children')
 local deadlines = require('lib.deadlines')
 local failures = require('lib.failures')
 local format = require('lib.format')
@@ -8,6 +9,7 @@ local references = require('lib.references')
 local states = require('lib.states')
 local tasks = require('lib.tasks')
 local unique = require('lib.unique')
+local wakeups = require('lib.wakeups')
 local watchers = require('lib.watchers')
 
 local endings = {}
@@ -18,9 +20,10 @@ local ONLY_WHILE_LIVE = {
   'cancel', 'due', 'revoked', 'pardons', 'owes_retry', 'cohort', 'interrupted', 'follow_up', 'follows', 'replaced',
 }
 
-local function ended_lease(ctx, lease, size, has_result)
+-- `index` is the one for a completed task that has a result.
+local function ended_lease(ctx, lease, size, index)
   local worker, started = lease and lease.worker or '-', lease and lease.started or '-'
-  return format.lease(worker, has_result and 'unread' or '-', started, ctx.now_text, math.ceil(size + KEPT_OVERHEAD))
+  return format.lease(worker, index or '-', started, ctx.now_text, math.ceil(size + KEPT_OVERHEAD))
 end
 
 -- For a task that has ended or is being deleted.
@@ -28,19 +31,24 @@ function endings.let_go(ctx, task)
   if task.extra.unique then unique.release(ctx, task) end
   limits.give_up_turn(ctx, task)
   deadlines.stop(ctx, task)
+  -- Those of a failed task run on, for its retry.
+  if task.extra.maps and task.state ~= 'failed' then children.drop(ctx, task) end
 end
 
 local function end_with_extra(ctx, task, state, outcome)
   local extra, result = task.extra, outcome.results and outcome.results[task.id]
   task.size = task.size + #(result or '')
   local size = task.size + #(outcome.reason or '') + (state ~= 'completed' and extra.parents or 0) * PARENT_OVERHEAD +
-    (extra.progress and ctx:call('HSTRLEN', ctx.keys.progress, task.id) or 0)
-  states.move(ctx, task, state, ended_lease(ctx, outcome.lease or task.lease, size, result))
+    (extra.progress and ctx:call('HSTRLEN', ctx.keys.progress, task.id) or 0) + (extra.stored or 0)
+  local index = result and (extra.child_of and 'with_result' or 'unread')
+  states.move(ctx, task, state, ended_lease(ctx, outcome.lease or task.lease, size, index))
   endings.let_go(ctx, task)
   for _, name in ipairs(ONLY_WHILE_LIVE) do task.extra[name] = nil end
   tasks.set(ctx, task, 'reason', outcome.reason)
+  if extra.child_of then children.report(ctx, task, result) end
   if state == 'failed' then
     failures.add(ctx, task, outcome.group)
+    if extra.tolerated then references.propagate(ctx, task, state) end
   else
     references.propagate(ctx, task, state == 'completed' and state or 'was canceled')
   end
@@ -54,7 +62,7 @@ function endings.finish(ctx, batch, state, outcome)
   if batch.has_extra then
     for _, task in ipairs(batch.tasks or tasks.load_many(ctx, ids)) do end_with_extra(ctx, task, state, outcome) end
   else
-    states.move_batch(ctx, batch, state, ended_lease(ctx, batch.lease, outcome.size, results))
+    states.move_batch(ctx, batch, state, ended_lease(ctx, batch.lease, outcome.size, results and 'unread'))
   end
   for i = 1, results and #ids or 0 do ctx:write('HSET', ctx.keys.results, ids[i], results[ids[i]]) end
   if state ~= 'canceled' then
@@ -79,6 +87,15 @@ end
 
 function endings.cancel(ctx, task, reason)
   endings.finish(ctx, batch_of(task), 'canceled', {reason = reason})
+end
+
+-- A running task is only told, and then this returns true.
+function endings.cancel_or_tell(ctx, task, reason)
+  if task.state ~= 'active' then return endings.cancel(ctx, task, reason) end
+  tasks.set(ctx, task, 'cancel', true)
+  tasks.set(ctx, task, 'revoked', nil)
+  wakeups.tell_to_stop(ctx, task)
+  return true
 end
 
 function endings.expire(ctx, task)

@@ -7,7 +7,7 @@ local util = require('lib.util')
 
 local entries = {STALE = 1, BARE = 2, READ_CHUNK = 32}
 
-local FOR_THE_WORKER = {'attempts', 'retried', 'crashes', 'owes_retry', 'cohort', 'parents'}
+local FOR_THE_WORKER = {'attempts', 'retried', 'crashes', 'owes_retry', 'cohort', 'parents', 'steps'}
 
 function entries.of(ctx, task)
   local extra, counts = task.extra, ''

@@ -15,7 +15,9 @@
 -- (its wait set); slot, booked and turn (limits.lua); expires, deadline and interrupted
 -- (deadlines.lua); follow_up, follows and replaced (debounce.lua); crashes, owes_retry, cohort,
 -- revoked and pardons (crashes.lua); group, kept_as, holds and weighed (failures.lua); pinned,
--- parents, checked and waits.
+-- parents, checked, waits, allow_failure and tolerated (dependencies.lua); steps and stored
+-- (steps.lua); signals; awaits (waits.lua); maps, child_of and dropped (children.lua); revivals and
+-- turns_above (map.lua).
 local util = require('lib.util')
 
 local format = {
@@ -54,6 +56,10 @@ function format.parse_status(line)
     status.lease = format.lease(string.match(detail, '^(%S+) (%S+) (%S+) (%S+) (%S+)$'))
   end
   return status
+end
+
+function format.is_claimed(status, worker, token)
+  return status.state == 'active' and status.lease.token == token and status.lease.worker == worker
 end
 
 -- The name of the sorted set that a task in this state is in.

@@ -1,5 +1,8 @@
 -- Forgetting tasks.
+local children = require('lib.children')
 local endings = require('lib.endings')
+local format = require('lib.format')
+local outcomes = require('lib.outcomes')
 local references = require('lib.references')
 local states = require('lib.states')
 local watchers = require('lib.watchers')
@@ -22,16 +25,15 @@ function history.purge(ctx, task, fate)
   if task.state ~= 'completed' then
     references.propagate(ctx, task, fate)
   elseif task.extra.pinned and ctx:call('HEXISTS', keys.pins, references.to(task)) == 1 then
-    local result = ctx:call('HGET', keys.results, task.id) or 'null'
-    ctx:write('HSET', keys.pinned, references.to(task), result)
-    ctx:add(keys.meta, 'bytes:pinned', #result)
-    ctx.bytes_handled = ctx.bytes_handled + #result
+    outcomes.pin(ctx, references.to(task), ctx:call('HGET', keys.results, task.id) or 'null')
   end
+  if task.extra.child_of and not format.ENDED[task.state] then children.report(ctx, task) end
   references.unpin_parents(ctx, task)
   endings.let_go(ctx, task)
   watchers.notify(ctx, {task.id}, 'deleted')
   if task.extra.attempts then ctx:write('HDEL', keys.attempts, task.id) end
   if task.extra.progress then ctx:write('HDEL', keys.progress, task.id) end
+  if task.extra.stored then ctx:call('UNLINK', keys.steps .. task.id) end
   history.erase(ctx, {task.id})
   ctx.loaded[task.id] = false
 end

@@ -15,7 +15,7 @@ local NAMES = {
   progress = 'progress',          -- hash: id -> JSON
   watchers = 'watchers',          -- hash: id -> the inboxes to tell when it ends
   unique = 'unique',              -- hash: "type digest" of a `unique` key -> id
-  deadlines = 'deadlines',        -- sorted set of ids, by when they expire
+  deadlines = 'deadlines',        -- sorted set of ids, by when they expire or their receive() times out
 
   scheduled = 'scheduled',        -- sorted set of ids, by due time
   retry = 'retry',                -- the same
@@ -47,7 +47,7 @@ local NAMES = {
 
   edges = 'edges',                -- sorted set of "reference child position" that still wait
   pins = 'pins',                  -- hash: reference -> dependents that may need its result
-  pinned = 'pinned',              -- hash: reference -> result of a task no longer kept
+  pinned = 'pinned',              -- hash: reference -> result of a task no longer kept, or its failure
   holders = 'holders',            -- sorted set of failed and canceled dependents, by what they pin
   dependency_work = 'settling',   -- list (see dependencies.lua)
 
@@ -69,6 +69,7 @@ local NAMES = {
   sleepers = 'sleepers:',         -- limit bucket: set of its own wait sets (by queue) and rings that need a slot
   nappers = 'nappers:',           -- limit bucket: sorted set of the other wait sets that need one; expires
   receipts = 'receipts:',         -- span of time: hash of debounced enqueue -> its task's id; expires
+  steps = 'steps:',               -- id: hash of its steps and signals (see steps.lua)
   parents = 'parents:',           -- id: list of the tasks it depends on
   unpinning = 'unpinning:',       -- reference: that list, once it is no longer needed
   ticks = 'ticks:',               -- `api` or `code`: sorted set of schedules, by next tick

@@ -24,6 +24,11 @@ function references.load(ctx, names)
   return found
 end
 
+function references.load_one(ctx, reference)
+  local task = tasks.load(ctx, references.id_in(reference))
+  return task and references.to(task) == reference and task
+end
+
 function references.add_work(ctx, kind, task, fate)
   ctx:write('RPUSH', ctx.keys.dependency_work, kind .. ' ' .. references.to(task) .. ' ' .. (fate or ''))
 end

@@ -52,6 +52,9 @@ function states.leave(ctx, task)
     limits.free_slots(ctx, task)
   elseif extra.group or extra.holds then
     failures.remove(ctx, task)
+  elseif extra.awaits then
+    extra.awaits = nil
+    ctx:write('ZREM', ctx.keys.deadlines, task.id)
   end
   states.unindex(ctx, task, {task.id})
   task.lease = false

@@ -7,6 +7,7 @@ local handlers = require('lib.handlers')
 local references = require('lib.references')
 local results = require('lib.results')
 local rules = require('lib.rules')
+local steps = require('lib.steps')
 local tasks = require('lib.tasks')
 local util = require('lib.util')
 
@@ -19,7 +20,7 @@ local function add_links(ctx, view, task, most)
     local ids = ctx:call('LRANGE', ctx.keys.parents .. task.id, 0, most - 1)
     for i = 1, #ids do ids[i] = references.id_in(ids[i]) end
     view.depends_on = #ids > 0 and ids or nil
-    if task.state == 'blocked' and ctx:exists(ctx.keys.failed) then
+    if task.state == 'blocked' and not task.extra.allow_failure and ctx:exists(ctx.keys.failed) then
       for i, failed_at in ipairs(ctx:read_many('ZMSCORE', ctx.keys.failed, ids)) do
         if failed_at then view.failed_parent = ids[i] end
       end
@@ -75,13 +76,14 @@ local function view_of(task)
     created_at = tonumber(task.created), run_at = extra.due, cancel_requested = extra.cancel,
     started_at = tonumber(lease.started or ''), ended_at = tonumber(lease.ended or ''),
     worker = lease.worker, failures = extra.attempts, reason = extra.reason, waits = extra.waits,
-    expires_at = deadlines.of(task), follows = extra.follows,
+    expires_at = deadlines.of(task), follows = extra.follows, wait_count = extra.awaits and #extra.awaits,
+    mapped_by = extra.child_of and references.id_in(extra.child_of),
     crashes = extra.cohort and extra.crashes, is_unread = results.is_unread(task) or nil,
   }
 end
 
 -- Returns the fields `tasks` and `reached` (how many ids this step covered), and for each task
--- its body, result, attempts and progress. It names up to `links` parents and dependents.
+-- its body, result, attempts, progress and steps. It names up to `links` parents, dependents and steps.
 function views.describe(ctx, ids, links)
   local keys, found, blobs, reached, surveys, rule_of, workers = ctx.keys, {}, {}, 0, {}, {}, nil
   ctx.bytes_handled = 0
@@ -101,12 +103,15 @@ function views.describe(ctx, ids, links)
         rule_of[task.type] = rule_of[task.type] or rules.of(ctx, task.type)
         add_closed_limit(ctx, view, task, rule_of[task.type].limits or {})
       end
+      view.awaited = task.extra.awaits and steps.at(ctx, task, task.extra.awaits[1])
       if links > 0 then add_links(ctx, view, task, links) end
       found[#found + 1], blobs[#blobs + 1] = view, tasks.body(ctx, task)
       for _, hash in ipairs({keys.results, keys.attempts, keys.progress}) do
         local blob = ctx:call('HGET', hash, task.id) or ''
         blobs[#blobs + 1], ctx.bytes_handled = blob, ctx.bytes_handled + #blob
       end
+      blobs[#blobs + 1] = task.extra.steps and steps.latest(ctx, task, links) or ''
+      ctx.bytes_handled = ctx.bytes_handled + #blobs[#blobs]
     end
   end
   return {reached = reached, tasks = found}, blobs

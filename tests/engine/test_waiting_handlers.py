@@ -1,0 +1,41 @@
+"""A handler that calls result() must not deadlock its worker."""
+
+import psutil
+import pytest
+
+from tests.engine.durable import TARGET
+from tests.engine.test_workflows import SMALL
+from tests.support.waiting import eventually
+from workqueue import TaskFailed
+
+
+@pytest.mark.parametrize("pool", ["thread", "async"])
+def test_more_waiting_handlers_than_slots_all_finish(project, wq, pool):
+    wq.admin.pause("default")
+    payloads = [{"n": 10}, *[{"n": 1, "delay": 0.2}] * 10, *[{"n": 2}] * 300]
+    handles = wq.enqueue_many({"type": f"wait in {pool}", "payload": each} for each in payloads)
+    worker = project.worker(TARGET, **SMALL)
+    wq.admin.resume("default")
+
+    assert [handle.result(60) for handle in handles] == [each["n"] for each in payloads]
+    assert psutil.Process(worker.pid).num_threads() < 100
+
+
+@pytest.mark.slow
+def test_a_child_process_is_lent_and_then_let_go(project, wq):
+    worker = project.worker(TARGET, **SMALL)
+    assert wq.enqueue("wait in process", {"n": 0}).result(60) == 0
+    usual = len(worker.descendants())
+
+    assert wq.enqueue("wait in process", {"n": 2}).result(60) == 2
+    eventually(lambda: len(worker.descendants()) == usual, 30)
+    assert wq.enqueue("wait in process", {"n": 1}).result(60) == 1
+
+
+@pytest.mark.parametrize("pool", ["thread", "process"])
+def test_waiting_for_a_task_that_needs_ones_own_slot_is_an_error(project, wq, pool):
+    project.worker(TARGET, **SMALL)
+
+    with pytest.raises(TaskFailed, match=f"the limit alone in {pool} .* could never start"):
+        wq.enqueue(f"alone in {pool}", {"n": 1}).result(30)
+    eventually(lambda: project.count("completed") == 1)

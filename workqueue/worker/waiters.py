@@ -1,0 +1,80 @@
+"""Handlers that wait in result() for another task, which may need the very slots that they hold."""
+
+import logging
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from itertools import islice
+from time import monotonic
+from typing import NamedTuple
+
+from workqueue.client.context import Attempt
+from workqueue.errors import SkipRetry
+from workqueue.model.text import one_line
+from workqueue.store import News, Session
+from workqueue.store.protocol import IDS_PER_STEP, Clash, decode_type
+from workqueue.worker.dispatcher import NEVER, Dispatcher
+
+logger = logging.getLogger("workqueue")
+
+_HURRY_PAUSE = 1.0
+_WARN_AFTER = 10.0
+
+
+class _Wait(NamedTuple):
+    attempt: Attempt
+    task_id: str
+    since: float
+
+
+class Waiters:
+    """It belongs to the worker's loop. It moves awaited tasks ahead, and has pools lend slots."""
+
+    def __init__(self, session: Session, dispatcher: Dispatcher) -> None:
+        self._session = session
+        self._dispatcher = dispatcher
+        self._waits: dict[Future[News], _Wait] = {}
+        self._to_hurry: dict[Future[News], _Wait] = {}
+        self._hurry_all_at = 0.0
+        self._warned_of: set[str] = set()
+        self.due = NEVER
+
+    def add(self, attempt: Attempt, task_id: str, future: Future[News]) -> None:
+        self._waits[future] = self._to_hurry[future] = _Wait(attempt, task_id, monotonic())
+        self.due = 0
+
+    def remove(self, future: Future[News]) -> None:
+        self._waits.pop(future, None)
+        self._to_hurry.pop(future, None)
+        self.due = 0
+
+    def tend(self, now: float) -> None:
+        if now >= self._hurry_all_at and not self._to_hurry:  # one may have become pending since
+            self._to_hurry, self._hurry_all_at = dict(self._waits), now + _HURRY_PAUSE
+        if some := dict(islice(self._to_hurry.items(), IDS_PER_STEP)):
+            self._hurry(some, now)
+        self.due = 0 if self._to_hurry else self._hurry_all_at if self._waits else NEVER
+        waiting = {wait.attempt for wait in self._waits.values()}
+        for pool in self._dispatcher.pools.values():
+            self.due = min(self.due, pool.lend(len(pool.running.keys() & waiting), now))
+
+    def _hurry(self, waits: dict[Future[News], _Wait], now: float) -> None:
+        ids = {future: (wait.attempt.entry.id, wait.task_id) for future, wait in waits.items()}
+        clashes = {(c.waiter, c.awaited): c for c in self._session.hurry(list(ids.values()))}
+        for future, wait in waits.items():
+            del self._to_hurry[future]
+            if wait.attempt.canceled:
+                future.cancel()  # or its thread would keep its limit's slot
+            elif clash := clashes.get(ids[future]):
+                self._tell_of(clash, future, now - wait.since)
+
+    def _tell_of(self, clash: Clash, future: Future[News], waited: float) -> None:
+        problem = (
+            f"task {clash.waiter} waits for task {clash.awaited}, which needs a slot of the limit "
+            f"{one_line(decode_type(clash.limit))} that it holds itself"
+        )
+        if clash.max_running == 1:
+            with suppress(InvalidStateError):
+                future.set_exception(SkipRetry(f"{problem}, so that task could never start"))
+        elif waited > _WARN_AFTER and clash.limit not in self._warned_of:
+            self._warned_of.add(clash.limit)
+            logger.warning("Possible deadlock: %s. current_task().map() holds none.", problem)
