@@ -4,8 +4,12 @@ import asyncio
 import ctypes
 import os
 import time
+from collections.abc import Awaitable
+from contextlib import suppress
+from typing import Any
 
 from chaos.journal import journaled
+from chaos.workload import CHILDREN, STEPS, VOTES
 from workqueue import Limit, WorkQueue, current_task
 
 STARTS_PER_SECOND = 25
@@ -68,6 +72,66 @@ def failing(for_good: bool) -> str:
         if for_good or current_task().retries:
             raise ValueError(PLANNED_ERROR)
         return run
+
+
+def _note(subject: str, value: object, task_id: str | None = None) -> None:
+    with journaled(under=f"{task_id or current_task().id}/{subject}", value=str(value)):
+        pass
+
+
+def _step(name: str) -> str:
+    with journaled(under=f"{current_task().id}/{name}") as run:
+        time.sleep(0.01)
+        return run
+
+
+@wq.task
+def child(parent: str, index: int) -> str:
+    _note(f"child {index}", current_task().id, parent)
+    return current_task().id
+
+
+def _children() -> list[dict[str, Any]]:
+    return [{"parent": current_task().id, "index": index} for index in range(CHILDREN)]
+
+
+def flow() -> str:
+    task, (first, last) = current_task(), STEPS
+    _note(f"got {first}", task.step(first, _step, first))
+    _note("got children", task.map("children", child, _children()))
+    votes, one_more = [task.receive("vote") for _ in VOTES], None
+    with suppress(TimeoutError):
+        one_more = task.receive("vote", timeout=0.1)
+    _note("votes", [*votes, one_more])
+    _note(f"got {last}", task.step(last, _step, last))
+    task.sleep("nap", 0.05)
+    return work()
+
+
+wq.task(flow)
+wq.task(name="process_flow", process=True)(flow)
+
+
+@wq.task
+async def async_flow() -> str:
+    task = current_task()
+
+    async def noted(subject: str, call: Awaitable[object]) -> None:
+        _note(subject, await call)
+
+    async def listen() -> list[object]:
+        votes, one_more = [await task.areceive("vote") for _ in VOTES], None
+        with suppress(TimeoutError):
+            one_more = await task.areceive("vote", timeout=0.1)
+        return [*votes, one_more]
+
+    await asyncio.gather(
+        *(noted(f"got {name}", task.astep(name, _step, name)) for name in STEPS),
+        noted("got children", task.amap("children", child, _children())),
+        noted("votes", listen()),
+        task.asleep("nap", 0.05),
+    )
+    return work()
 
 
 @wq.task(retries=0)

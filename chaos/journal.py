@@ -32,6 +32,7 @@ class Run(msgspec.Struct, array_like=True):
     began: float
     ended: float | None = None
     update: tuple[int, int] | None = None  # a document, and its version
+    value: str | None = None
 
 
 @cache
@@ -46,12 +47,18 @@ def _append(run: Run) -> None:
 
 
 @contextmanager
-def journaled(update: tuple[int, int] | None = None) -> Iterator[str]:
-    """Yields the run's name. A handler returns it, so a stored result shows whose it is."""
+def journaled(
+    update: tuple[int, int] | None = None, *, under: str | None = None, value: str | None = None
+) -> Iterator[str]:
+    """Yields the run's name. A handler returns it, so a stored result shows whose it is.
+
+    A part of a workflow is filed `under` another name than its task's id.
+    """
     began, task = time.monotonic(), current_task()
     name = f"{os.getpid()}.{next(_numbers)}"
     worker = os.getppid() if multiprocessing.parent_process() else os.getpid()
-    run = Run(name, task.id, worker, task.attempt, task.retries, task.parents, began, None, update)
+    run = Run(name, under or task.id, worker, task.attempt, task.retries, task.parents, began)
+    run.update, run.value = update, value
     _append(run)
     try:
         yield name

@@ -9,6 +9,7 @@ from chaos.faults import BLOCK_LOOP, FREEZE_WORKER, KEEP_GIL, Fault
 from chaos.handlers import MAX_RUNNING_PER_TENANT, PLANNED_ERROR, RETRIES, STARTS_PER_SECOND
 from chaos.journal import Run
 from chaos.rules_audit import lost_updates, out_of_order, started_expired
+from chaos.workflow_audit import repeated_children, repeated_steps, wrong_signals
 from chaos.workload import Order
 
 MAX_CRASHES = 5
@@ -36,6 +37,9 @@ class Ledger:
     out_of_order: list[str] = field(default_factory=list)
     lost_updates: list[str] = field(default_factory=list)
     started_expired: list[str] = field(default_factory=list)
+    repeated_steps: list[str] = field(default_factory=list)
+    wrong_signals: list[str] = field(default_factory=list)
+    repeated_children: list[str] = field(default_factory=list)
 
     repeats: Counter[str] = field(default_factory=Counter)
     overlaps_with_frozen: int = 0
@@ -73,6 +77,9 @@ class _Audit:
         self.ledger.out_of_order += out_of_order(evidence, self._freeze_during)
         self.ledger.lost_updates += lost_updates(evidence, self._freeze_during)
         self.ledger.started_expired += started_expired(replace(evidence, faults=faults))
+        self.ledger.repeated_steps += repeated_steps(evidence, self._freeze_during)
+        self.ledger.wrong_signals += wrong_signals(evidence)
+        self.ledger.repeated_children += repeated_children(evidence)
 
     def _faults_by_handlers(self) -> Iterator[Fault]:
         """Which worker such a task hit, and when, only its runs show."""

@@ -86,6 +86,9 @@ def _breaches(ledger: Ledger, leaks: list[str], exits: list[str]) -> dict[str, l
         "Tasks started out of their key's order": ledger.out_of_order,
         "Debounced documents whose last update was lost": ledger.lost_updates,
         "Tasks started after they had expired": ledger.started_expired,
+        "Stored steps that ran again": ledger.repeated_steps,
+        "Workflows that lost a signal, or got one twice": ledger.wrong_signals,
+        "Maps that made a child twice, or got a wrong result": ledger.repeated_children,
         "Repeated runs not traced to a fault": ledger.untraced_repeats,
         "Keys and counts leaked": leaks,
         "Processes that failed by themselves": exits,
@@ -150,6 +153,7 @@ def main(tasks: int, faults: int, rate: int, seed: int, break_recovery: str | No
     dealt = Counter(fault.kind for fault in fleet.faults)
     rows = {
         "Tasks accepted": len(accepted),
+        "… workflows": sum(order.kind == "workflow" for order, *_ in accepted.values()),
         "Requests sent again": resends,
         "Faults": dealt.total(),
         **{f"… {kind}": dealt[kind] for kind in sorted(dealt, key=str.lower)},

@@ -1,4 +1,4 @@
-"""Sends tasks over HTTP as a careful client does: with its own ids, again until it hears yes."""
+"""Sends tasks and signals over HTTP as a careful client does: with ids, until it hears yes."""
 
 import itertools
 import random
@@ -6,11 +6,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Self
+from typing import Any, Self
 
 import httpx
 
-from chaos.workload import Order
+from chaos.workload import VOTES, Order
 
 _REQUEST_SIZES = (1, 1, 10, 25, 50, 75)
 _RESEND_PAUSE = 0.05
@@ -55,6 +55,7 @@ class Sender:
         return self._sending.done() and self._sending.result()
 
     def _send_all(self) -> bool:
+        voted_once: list[Order] = []
         while batch := list(itertools.islice(self._orders, self._dice.choice(_REQUEST_SIZES))):
             while self.sent >= self.allowed and not self._closed.is_set():
                 time.sleep(0.01)
@@ -64,17 +65,30 @@ class Sender:
                 break
             if self._on_accepted:
                 self._on_accepted(batch, began)
+            # The first vote comes before its workflow asks for it, and the last often after.
+            self._vote(voted_once, VOTES[1:])
+            voted_once = [order for order in batch if order.kind == "workflow"]
+            self._vote(voted_once, VOTES[:1])
             self._closed.wait(began + len(batch) / self._rate - time.monotonic())
+        self._vote(voted_once, VOTES[1:])
         return True
+
+    def _vote(self, workflows: list[Order], votes: tuple[int, ...]) -> None:
+        for order, vote in itertools.product(workflows, votes):
+            key = {"Idempotency-Key": str(vote)}
+            self._post(order.id, f"/api/v1/tasks/{order.id}/signals/vote", json=vote, headers=key)
 
     def _deliver(self, batch: list[Order]) -> bool:
         path, body = "/api/v1/tasks/batch", {"tasks": [order.fields for order in batch]}
         if len(batch) == 1:
             path, body = self._dice.choice(("/enqueue", "/api/v1/tasks")), batch[0].fields
+        return self._post(batch[0].id, path, json=body)
+
+    def _post(self, subject: str, path: str, **request: Any) -> bool:
         deadline = time.monotonic() + _MAX_SECONDS_UNHEARD
         while not self._closed.is_set():
             try:
-                reply = self._http.post(path, json=body)
+                reply = self._http.post(path, **request)
             except httpx.TransportError as error:
                 answer = repr(error)
             else:
@@ -82,9 +96,9 @@ class Sender:
                     return True
                 answer = f"{reply.status_code} {reply.text}"
                 if not reply.is_server_error:
-                    raise RuntimeError(f"the producer refused {batch[0].id}: {answer}")
+                    raise RuntimeError(f"the producer refused {subject}: {answer}")
             if time.monotonic() > deadline:
-                raise TimeoutError(f"{batch[0].id} is still not accepted: {answer}")
+                raise TimeoutError(f"{subject} is still not accepted: {answer}")
             self.resends += 1
             time.sleep(_RESEND_PAUSE)
         return False

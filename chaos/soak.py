@@ -97,8 +97,8 @@ def main(seconds: int, rate: int, seed: int) -> None:
         def ended() -> int:
             return rig.count("total_done", "total_failed", "total_expired")
 
-        # Several updates make one task, so they could not be counted.
-        tasks = (order for order in orders(seed) if order.kind != "update")
+        # Several updates make one task, and a workflow several, so they could not be counted.
+        tasks = (order for order in orders(seed) if order.kind not in ("update", "workflow"))
         with Sender(rig.url, tasks, rate, count) as sender:
             began = time.monotonic()
             for number in range(1, _SAMPLES + 1):

@@ -6,8 +6,14 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+# What each workflow has.
+STEPS = ("first", "last")
+CHILDREN = 3
+VOTES = (1, 2)
+
 _SHARES = {
-    "sync": 26,
+    "sync": 24,
+    "workflow": 2,
     "ordered": 4,
     "update": 3,
     "perishable": 1,
@@ -46,6 +52,8 @@ def _fields(kind: str, number: int, dice: random.Random, parents: deque[str]) ->
             return {"type": kind, "payload": {"seconds": dice.choice((0, 0, 0, 0.005))}}
         case "priced":
             return {"type": kind, "payload": {"amount": 1, "currency": "EUR"}}
+        case "workflow":
+            return {"type": dice.choice(("flow", "async_flow", "process_flow"))}
         case "slow":
             return {"type": "async", "payload": {"seconds": dice.uniform(0.2, 1.5)}}
         case "delayed":

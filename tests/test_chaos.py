@@ -52,6 +52,7 @@ def test_the_promise_holds_through_a_minute_of_faults(trial):
     assert counts["Faults"] >= 24
     assert counts["Requests sent again"] > 0
     assert counts["Tasks that expired"] > 0
+    assert counts["… workflows"] > 0
     assert counts["… after kill -9 of a worker"] > 0
 
 
@@ -170,7 +171,24 @@ def updated(*versions):
     return story
 
 
+def workflow(**changes):
+    """Each note is a time and a value."""
+    story = Story().task((1, 8, 9), kind="workflow")
+    notes = {
+        "first": [(1, None)],
+        "got first": [(2, "a"), (3, "a")],
+        "votes": [(4, "[1, 2, None]")],
+        "got children": [(5, "['c0', 'c1', 'c2']")],
+        **{f"child {index}": [(4, f"c{index}")] for index in range(3)},
+    } | {subject.replace("_", " "): value for subject, value in changes.items()}
+    for subject, each in notes.items():
+        runs = [Run("", "", 1, 1, 0, [], at, at, value=value) for at, value in each]
+        story.evidence.runs[f"task-0/{subject}"] = runs
+    return story
+
+
 def test_the_ledger_allows_what_keeps_its_order_its_last_update_and_its_deadline():
+    assert workflow().breaches() == set()
     assert in_order((1, 1, 2), (2, 2.5, 3)).breaches() == updated(0, 0, 2).breaches() == set()
     assert Story(killed()).task((2, 9, 10), expires=3).breaches() == set()
 
@@ -183,6 +201,11 @@ def test_the_ledger_allows_what_keeps_its_order_its_last_update_and_its_deadline
         (in_order((1, 3, 4), (2, 1, 2)), "out_of_order"),
         (in_order((1, 1, 3), (2, 2, 4)), "out_of_order"),
         (updated(0, 2, 1), "lost_updates"),
+        (workflow(first=[(1, None), (2.5, None)]), "repeated_steps"),
+        (workflow(got_first=[(2, "a"), (3, "b")]), "repeated_steps"),
+        (workflow(votes=[(4, "[1, 2, 2]")]), "wrong_signals"),
+        (workflow(votes=[]), "wrong_signals"),
+        (workflow(child_1=[(4, "c1"), (4, "c9")]), "repeated_children"),
         (Story().task((1, 2, 3), expires=1), "started_expired"),
         (Story().task(state="pending"), "stranded"),
         (Story().task(state="failed", error="unsupported task type: video"), "wrongly_failed"),
