@@ -8,7 +8,7 @@ LEAN_ON_LIBRARIES := tests/arq tests/servers tests/test_contract.py tests/test_d
 CLIENTS := tests/web/clients
 
 .PHONY: run run-producer run-worker redis-up test test-slow test-oldest test-browser lint lint-lua coverage build \
-	bench bench-scale chaos soak requirements sample-logs docker-up docker-down
+	bench bench-scale bench-workflows chaos soak requirements sample-logs docker-up docker-down
 
 run: .venv/run-ready  ## The producer, a worker and, if need be, a local Redis
 	@exec $(BIN)/workqueue dev
@@ -58,6 +58,9 @@ bench: .venv/dev-ready
 
 bench-scale: .venv/dev-ready
 	$(BIN)/python -m bench.scale $(ARGS)
+
+bench-workflows: .venv/dev-ready  ## Needs Postgres's server programs
+	$(BIN)/python -m bench.workflows $(ARGS)
 
 chaos: .venv/dev-ready
 	$(BIN)/python -m chaos.run $(ARGS)

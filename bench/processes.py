@@ -39,7 +39,10 @@ def wait_until(
 
 @contextmanager
 def running(
-    command: Sequence[str], log: Path, environment: Mapping[str, str] | None = None
+    command: Sequence[str],
+    log: Path,
+    environment: Mapping[str, str] | None = None,
+    user: str | None = None,
 ) -> Iterator[int]:
     """Run a command in its log's folder; on leaving, kill -9 it and all that it started.
 
@@ -54,6 +57,7 @@ def running(
             stdout=output,
             stderr=output,
             start_new_session=True,
+            user=user,
         )
     try:
         yield process.pid

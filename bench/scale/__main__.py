@@ -15,6 +15,8 @@ STUDIES = {
     "operators": admin.pages_and_commands,
     "limits": waiting.held_back,
     "graphs": waiting.graphs,
+    "sleepers": waiting.sleepers,
+    "maps": waiting.maps,
     "delays": waiting.lateness,
     "bare": waiting.bare_pick_up,
     "fleet": fleet.twenty_workers,

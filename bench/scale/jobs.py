@@ -17,6 +17,11 @@ def process_task(task_type: str, payload: dict[str, Any]) -> Any:
         return time.time()
     if task_type == "gather":
         return len(current_task().parents)
+    if task_type == "hibernate":
+        current_task().step("before", str, payload["n"])
+        return current_task().sleep("winter", 86_400)
+    if task_type == "map":
+        return len(current_task().map("all", "clock", [{}] * payload["n"]))
     if task_type == "sleep":
         time.sleep(payload["seconds"])
         return os.getpid()

@@ -4,6 +4,7 @@ import random
 import statistics
 import time
 from datetime import UTC, datetime
+from functools import partial
 
 from bench.processes import wait_until
 from bench.scale.rig import Figures, Rig, seconds_for
@@ -66,6 +67,32 @@ def graphs(rig: Rig) -> Figures:
                 f"A {name} of {sizes[0]:,}, then of {sizes[1]:,}",
                 f"{times[0]:.2f} s, {times[1]:.2f} s; {rig.longest_command()}",
             )
+
+
+def sleepers(rig: Rig) -> Figures:
+    with rig.worker() as worker:
+
+        def usage(count: int) -> str:
+            rig.fill(count - rig.count("scheduled"), "hibernate")
+            rig.wait_for("scheduled", count)
+            return f"{worker.num_threads()} threads and {worker.memory_info().rss / 2**20:.0f} MiB"
+
+        few, many = usage(1000), usage(100_000)
+        stored = rig.redis.info("memory")["used_memory"] / 100_000
+    yield (
+        "A worker with 1,000 sleeping workflows, then 100,000",
+        f"{few}, {many}; Redis holds {stored:,.0f} bytes for each",
+    )
+
+
+def maps(rig: Rig) -> Figures:
+    def run(size: int) -> None:
+        if rig.wq.enqueue("map", {"n": size}).result(300) != size:
+            raise RuntimeError("the map did not get every result")
+
+    with rig.worker():
+        few, many = (seconds_for(partial(run, size)) for size in (1000, 100_000))
+    yield "A map of 1,000, then of 100,000", f"{few:.2f} s, {many:.1f} s; {rig.longest_command()}"
 
 
 def lateness(rig: Rig) -> Figures:

@@ -3,6 +3,7 @@
 import email
 import importlib.util
 import json
+import shlex
 import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -13,6 +14,7 @@ from PIL import Image
 
 from tests.support.project import ROOT
 from tests.support.servers import free_port
+from tests.support.waiting import eventually
 from workqueue import TaskFailed
 
 EXAMPLES = ROOT / "examples"
@@ -114,6 +116,22 @@ def test_the_word_count(project):
 
     assert counting.exit_code() == 0
     assert counting.output.startswith("3 be\n2 to\n")
+
+
+def test_the_workflow_survives_a_kill_midway(project, wq):
+    shutil.copy(EXAMPLES / "publish.py", project.folder)
+    project.write("story.txt", "Once\nupon a time\n\n\n\nThe end")
+    publishing, first = project.start("publish.py", "story.txt"), project.worker("publish:wq")
+    command = shlex.split(publishing.says("To approve it").output.partition("workqueue")[2])
+    eventually(lambda: "approval" in str(wq.admin.get(command[1]).waiting_for))
+    first.kill()
+
+    assert project.run(*command).returncode == 0
+    second = project.worker("publish:wq")
+    assert publishing.exit_code() == 0
+    text = (project.folder / "story.published").read_text()
+    assert text == "Once upon a time\n\nThe end\n\nApproved by your name\n"
+    assert (first.output + second.output).count("Splitting") == second.output.count("Writing") == 1
 
 
 def test_django_enqueues_on_commit_and_replaces_a_broken_connection(project, wq):

@@ -12,7 +12,7 @@ from tests.support.project import ROOT
 APPLICATION = """
 from typing import assert_type
 
-from workqueue import TaskHandle, WorkQueue, current_task
+from workqueue import TaskFailed, TaskHandle, WorkQueue, current_task
 
 wq = WorkQueue()
 
@@ -38,6 +38,13 @@ async def main() -> None:
     assert_type(await fetch("u"), bytes)
     assert_type(await (await sweep.aenqueue()).aresult(), int)
     await fetch.aenqueue(url=7)  # arg-type
+    task = current_task()
+    assert_type(task.step("a", send_invoice, 7, to="a"), str)
+    assert_type(await task.astep("b", fetch, "u"), bytes)
+    assert_type(await task.astep("c", send_invoice, 7, "a"), str)
+    assert_type(task.map("d", fetch, [{"url": "u"}]), list[bytes])
+    assert_type(await task.amap("e", fetch, [], allow_failure=True), list[bytes | TaskFailed])
+    task.step("f", send_invoice, "7", "a")  # arg-type
 
 send_invoice.enqueue(order_id="7", to="a")  # arg-type
 send_invoice.enqueue(order_id=7)  # call-arg
