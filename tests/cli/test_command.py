@@ -38,8 +38,9 @@ def test_without_redis_every_operator_command_exits_5_and_hides_the_password(
     monkeypatch.setenv("REDIS_URL", absent.url)
 
     for command in (each for each in main.commands.values() if isinstance(each, OperatorCommand)):
-        takes_argument = command.params[0].param_type_name == "argument"
-        error = cli.error(command.name, *["x"] * takes_argument, code=5)
+        arguments = [each for each in command.params if each.param_type_name == "argument"]
+        needed = sum(each.required for each in arguments) or len(arguments[:1])
+        error = cli.error(command.name, *["x"] * needed, code=5)
         assert str(absent.port) in error
         assert "hunter2" not in error
 

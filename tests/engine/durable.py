@@ -76,6 +76,11 @@ async def async_count_down(n: int, delay: float = 0):
     return 1 + await (await wq.aenqueue(current_task().type, {"n": n - 1}, delay=delay)).aresult()
 
 
+@wq.task
+async def blocking(child: str):
+    return wq.enqueue(child, {"n": 0}).result()
+
+
 wq.task(name="wait in thread", retries=0)(count_down)
 wq.task(name="wait in async", retries=0)(async_count_down)
 wq.task(name="wait in process", retries=0, process=True)(count_down)

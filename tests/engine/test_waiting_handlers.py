@@ -39,3 +39,13 @@ def test_waiting_for_a_task_that_needs_ones_own_slot_is_an_error(project, wq, po
     with pytest.raises(TaskFailed, match=f"the limit alone in {pool} .* could never start"):
         wq.enqueue(f"alone in {pool}", {"n": 1}).result(30)
     eventually(lambda: project.count("completed") == 1)
+
+
+@pytest.mark.slow
+def test_a_coroutine_that_blocks_the_loop_for_its_own_task_is_told(project, wq):
+    project.worker(TARGET, **SMALL)
+
+    assert wq.enqueue("blocking", {"child": "wait in thread"}).result(30) == 0
+    with pytest.raises(TaskFailed, match=r"await handle\.aresult"):
+        wq.enqueue("blocking", {"child": "wait in async"}).result(30)
+    eventually(lambda: project.count("completed") == 3)

@@ -83,6 +83,9 @@ class Dispatcher:
         """With no way to load the application again, child processes' tasks run on threads."""
         return "thread" if wanted == "process" and not self._has_children else wanted
 
+    def pool_of(self, task_type: str) -> Pool:
+        return self._pool_for[self._handlers.get(task_type, self.fallback).pool]
+
     def stuck(self) -> list[Attempt]:
         """The aborted attempts whose handlers run on."""
         return [*pool.stuck() for pool in self.pools.values()]

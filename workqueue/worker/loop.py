@@ -81,7 +81,7 @@ class Loop:
         self._fetcher = Fetcher(
             app, self, self._session, self.dispatcher, self._acks, peeks=not worker.is_burst
         )
-        self._waiters = Waiters(self._session, self.dispatcher)
+        self._waiters = Waiters(app.store, self._session, self.dispatcher)
         self._outage = OutageLog(app)
         self._with_progress: set[Attempt] = set()
         self._progress_due = 0.0

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from workqueue.client.context import Attempt
 from workqueue.errors import SkipRetry
 from workqueue.model.text import one_line
-from workqueue.store import News, Session
+from workqueue.store import News, Session, Store
 from workqueue.store.protocol import IDS_PER_STEP, Clash, decode_type
 from workqueue.worker.dispatcher import NEVER, Dispatcher
 
@@ -18,6 +18,7 @@ logger = logging.getLogger("workqueue")
 
 _HURRY_PAUSE = 1.0
 _WARN_AFTER = 10.0
+_BLOCKED_TOO_LONG = 3.0
 
 
 class _Wait(NamedTuple):
@@ -26,10 +27,16 @@ class _Wait(NamedTuple):
     since: float
 
 
+def _fail(future: Future[News], cause: str) -> None:
+    with suppress(InvalidStateError):
+        future.set_exception(SkipRetry(cause))
+
+
 class Waiters:
     """It belongs to the worker's loop. It moves awaited tasks ahead, and has pools lend slots."""
 
-    def __init__(self, session: Session, dispatcher: Dispatcher) -> None:
+    def __init__(self, store: Store, session: Session, dispatcher: Dispatcher) -> None:
+        self._store = store
         self._session = session
         self._dispatcher = dispatcher
         self._waits: dict[Future[News], _Wait] = {}
@@ -66,6 +73,19 @@ class Waiters:
                 future.cancel()  # or its thread would keep its limit's slot
             elif clash := clashes.get(ids[future]):
                 self._tell_of(clash, future, now - wait.since)
+            elif self._blocks_the_loop_for(wait):
+                problem = f"result() blocks the event loop that task {wait.task_id} needs"
+                _fail(future, f"{problem}; in an async handler, use `await handle.aresult()`")
+
+    def _blocks_the_loop_for(self, wait: _Wait) -> bool:
+        """By now no other worker has taken that task either."""
+        stalls = self._dispatcher.stalls
+        if stalls.blocker is not wait.attempt or stalls.blocked_for < _BLOCKED_TOO_LONG:
+            return False
+        return any(
+            task.state == "pending" and self._dispatcher.pool_of(task.type).is_blocked
+            for task in self._store.tasks.describe([wait.task_id], links=0)
+        )
 
     def _tell_of(self, clash: Clash, future: Future[News], waited: float) -> None:
         problem = (
@@ -73,8 +93,7 @@ class Waiters:
             f"{one_line(decode_type(clash.limit))} that it holds itself"
         )
         if clash.max_running == 1:
-            with suppress(InvalidStateError):
-                future.set_exception(SkipRetry(f"{problem}, so that task could never start"))
+            _fail(future, f"{problem}, so that task could never start")
         elif waited > _WARN_AFTER and clash.limit not in self._warned_of:
             self._warned_of.add(clash.limit)
             logger.warning("Possible deadlock: %s. current_task().map() holds none.", problem)
