@@ -2,6 +2,7 @@
 
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from workqueue import WorkQueue, current_task
@@ -74,6 +75,15 @@ async def async_count_down(n: int, delay: float = 0):
     if not n:
         return 0
     return 1 + await (await wq.aenqueue(current_task().type, {"n": n - 1}, delay=delay)).aresult()
+
+
+def gather_on_threads():
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(lambda n: double.enqueue(n).result(), [1, 2]))
+
+
+wq.task(gather_on_threads)
+wq.task(name="two at a time", max_running=2)(count_down)
 
 
 @wq.task

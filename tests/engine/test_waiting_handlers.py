@@ -21,6 +21,21 @@ def test_more_waiting_handlers_than_slots_all_finish(project, wq, pool):
     assert psutil.Process(worker.pid).num_threads() < 100
 
 
+def test_so_do_those_that_wait_on_threads_of_their_own(project, wq):
+    handles = wq.enqueue_many([{"type": "gather_on_threads"}] * 10)
+    project.worker(TARGET, **SMALL)
+
+    assert [handle.result(60) for handle in handles] == [[2, 4]] * 10
+
+
+def test_one_gives_way_when_all_of_a_limits_holders_wait_for_its_slots(project, wq):
+    handles = wq.enqueue_many([{"type": "two at a time", "payload": {"n": 1}}] * 2)
+    project.worker(TARGET, **SMALL)
+
+    ended = [project.wait_for_state(handle, "completed", "failed") for handle in handles]
+    assert sorted(task.state for task in ended) == ["completed", "failed"]
+
+
 @pytest.mark.slow
 def test_a_child_process_is_lent_and_then_let_go(project, wq):
     worker = project.worker(TARGET, **SMALL)

@@ -62,6 +62,7 @@ def test_signals_and_steps_over_http_and_in_the_command(project, wq):
     assert "not valid JSON" in http.post(f"{path}/signals/go", content="yes").json()["error"]
     assert http.post("/api/v1/tasks/nobody/signals/go").status_code == 404
     assert project.run("signal", other.id, "go", "yes").returncode == 2
+    assert project.run("signal", other.id, "other", "-1").returncode == 0
     assert project.run("signal", other.id, "go", '"yes"').stdout == f"Sent go to {other.id}\n"
     project.worker(TARGET, **SMALL)
 

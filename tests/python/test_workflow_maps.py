@@ -129,6 +129,51 @@ def test_a_retry_needs_no_list_while_the_failed_children_are_kept(app, queue, re
     assert handle.result() == [str(day) for day in DAYS]
 
 
+def test_a_child_is_not_made_again_from_another_list(app, queue, read):
+    read.broken, pages = {1}, [0, 1]
+    job = app.task(name="job")(
+        lambda: current_task().map("ocr", read, [{"page": p} for p in pages])
+    )
+    handle = job.enqueue()
+    queue.drain()
+    assert (
+        f"item 1 of the map 'ocr': task {children(queue)[1].id}"
+        in handle.get().attempts[0].traceback
+    )
+    app.admin.delete(children(queue)[1].id)
+    pages[:] = [1, 2]
+    app.admin.retry(handle.id)
+    queue.drain()
+
+    with pytest.raises(TaskFailed, match="not the one that it began with; make the list in a step"):
+        handle.result()
+
+
+@pytest.mark.parametrize(("is_dealt_with", "done"), [(True, []), (False, ["ship"])])
+def test_a_retry_reopens_only_a_map_that_failed_its_task(app, queue, read, is_dealt_with, done):
+    read.broken, events = {0}, []
+
+    @app.task(retries=0)
+    def job():
+        task = current_task()
+        try:
+            task.map("ocr", read, [{"page": 0}])
+            task.step("ship", events.append, "ship")
+        except TaskFailed:
+            task.step("apologise", events.append, "apologise")
+            if not is_dealt_with:
+                raise ValueError("no pages") from None
+        assert not read.broken
+
+    handle = job.enqueue()
+    queue.drain()
+    read.broken = set()
+    app.admin.retry(handle.id)
+    queue.drain()
+
+    assert (handle.get().state, events) == ("completed", ["apologise", *done])
+
+
 def test_a_child_that_is_retried_by_hand_is_waited_for(app, queue, read, publish):
     read.broken, read.held = {1}, {2}
     publish.enqueue()

@@ -279,6 +279,77 @@ def test_a_branch_that_waits_lets_the_others_go_on(app, queue, calls, together):
     assert handle.result() == [1, ["draft 1", "mail 1"], 2, None]
 
 
+@pytest.mark.parametrize("is_sent_early", [False, True])
+def test_branches_may_not_share_a_waits_name(app, queue, is_sent_early):
+    async def branch(name, seconds):
+        await current_task().astep(name, asyncio.sleep, seconds)
+        return await current_task().areceive("job")
+
+    @app.task
+    async def job():
+        await asyncio.gather(branch("slow", 0.05), branch("fast", 0))
+
+    handle = job.enqueue()
+    for number in range(2 * is_sent_early):
+        handle.signal("job", number)
+    queue.drain()
+
+    with pytest.raises(TaskFailed, match=r"two branches call receive\('job'\) side by side"):
+        handle.result()
+
+
+def test_waits_may_share_a_name_where_their_order_is_sure(app, queue):
+    async def listen():
+        return await current_task().areceive("vote")
+
+    @app.task
+    async def job():
+        votes = await asyncio.gather(*(current_task().areceive("vote") for _ in range(2)))
+        for _ in range(2):
+            votes += await asyncio.gather(listen())
+        votes.append(await listen())
+        await current_task().asleep("so that it is all replayed", 1)
+        return votes
+
+    handle = job.enqueue()
+    queue.drain()
+    for vote in range(5):
+        handle.signal("vote", vote)
+    queue.drain()
+
+    assert handle.result() == [0, 1, 2, 3, 4]
+
+
+def test_a_background_loop_neither_prevents_a_wait_nor_times_it_out(app, queue):
+    @app.task(timeout=0.5, retries=0)
+    async def job():
+        background = asyncio.create_task(asyncio.Event().wait())
+        try:
+            await current_task().asleep("nap", 60)
+        finally:
+            background.cancel()
+
+    handle = job.enqueue()
+    queue.drain()
+
+    assert handle.get().state == "completed"
+
+
+def test_a_step_may_enqueue_a_task_whose_result_is_then_awaited(app, queue):
+    later = app.task(book).options(delay=3600)
+
+    @app.task
+    def job() -> date:
+        handle = current_task().step("ask", later.enqueue, "2030-01-31")
+        current_task().sleep("nap", 1)
+        return handle.result().day
+
+    handle = job.enqueue()
+    queue.drain()
+
+    assert (handle.result(), len(queue.tasks("book"))) == (date(2030, 1, 31), 1)
+
+
 def test_a_step_that_is_running_when_its_sibling_fails_is_stored(app, queue, calls):
     async def slow():
         await asyncio.sleep(0.05)

@@ -2,11 +2,12 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import click
 
-from workqueue.cli.base import all_of, exit_code_for, note, operator_command
+from workqueue.cli.base import OperatorCommand, all_of, exit_code_for, note, operator_command
 from workqueue.cli.display import cell, print_json, progress_line
 from workqueue.cli.tasks import filter_options, read_filter
 from workqueue.errors import Conflict, InvalidInput, NotFound, WorkQueueError
@@ -49,7 +50,11 @@ _add_action("retry", "Run failed or canceled tasks again, and delayed ones now."
 _add_action("delete", "Forget tasks that are not running, by id or all that match.")
 
 
-@operator_command
+class _TakesJson(OperatorCommand):
+    ignore_unknown_options = True  # -1 is JSON
+
+
+@partial(operator_command, cls=_TakesJson)
 @click.argument("task_id", metavar="ID")
 @click.argument("name")
 @click.argument("value", required=False, metavar="[JSON]")

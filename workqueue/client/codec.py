@@ -4,7 +4,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from functools import partial
 from types import NoneType
-from typing import Annotated, Any, NamedTuple, NotRequired, TypedDict, Union, get_args, get_origin
+from typing import (
+    Annotated,
+    Any,
+    NamedTuple,
+    NotRequired,
+    TypedDict,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+)
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, with_config
 from pydantic.dataclasses import is_pydantic_dataclass
@@ -41,6 +51,8 @@ def is_plain(hint: Any) -> bool:
 def _is_untyped(hint: Any) -> bool:
     if get_origin(hint) is Annotated:
         return _is_untyped(hint.__origin__)
+    if isinstance(hint, TypeVar):
+        return not (hint.__bound__ or hint.__constraints__)
     return hint in (Any, object) or (get_origin(hint) is Union and Any in get_args(hint))
 
 

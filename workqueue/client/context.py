@@ -1,5 +1,6 @@
 """One run of a task, and the worker as seen from inside it."""
 
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from workqueue.client.registry import Handler
 from workqueue.store import News
 from workqueue.store.protocol import Entry, StepAnswer, StepCall
 lazy from workqueue.client.app import WorkQueue
-lazy from workqueue.client.workflow import Workflow
+lazy from workqueue.client.workflow.run import Workflow
 
 Deliver = Callable[[StepAnswer], object]
 
@@ -32,8 +33,8 @@ class Host(Protocol):
     def send_step(self, attempt: Attempt, call: StepCall, deliver: Deliver) -> None:
         """`deliver` gets Redis's answer, on any thread."""
 
-    def note_wait(self, attempt: Attempt, task_id: str, future: Future[News]) -> None:
-        """The handler waits for that task until the future is done."""
+    def note_wait(self, attempt: Attempt | None, task_id: str, future: Future[News]) -> None:
+        """A handler, or some other thread, waits for that task until the future is done."""
 
 
 class Claim(Struct):
@@ -62,6 +63,7 @@ class Failure(Struct):
     is_deliberate: bool = False
     delay: float | None = None
     pause_limit: bool | str = False
+    failed_maps: list[int] = []
     exception: BaseException | None = None
 
 
@@ -104,12 +106,19 @@ class Attempt(Struct, eq=False):
 
 
 running_attempt: ContextVar[Attempt] = ContextVar("workqueue_attempt")
+# The workers that run in this process, for the threads that handlers start, which have no context.
+hosts: list[Host] = []
 
 
 def note_wait(task_id: str, future: Future[News]) -> None:
     """Has the worker make room for the task that a handler waits for, if this is in one."""
-    if (attempt := running_attempt.get(None)) and not future.done():
+    if future.done():
+        return
+    if attempt := running_attempt.get(None):
         attempt.claim.host.note_wait(attempt, task_id, future)
+    elif threading.current_thread() is not threading.main_thread():
+        for host in hosts:
+            host.note_wait(None, task_id, future)
 
 
 @contextmanager

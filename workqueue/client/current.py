@@ -1,13 +1,15 @@
 """The view of a task that handlers and hooks get."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, overload
 
 from workqueue.client.context import Attempt, running_attempt
 from workqueue.client.function import Enqueuer
-from workqueue.client.maps import Child, Items, run_amap, run_map
-from workqueue.client.workflow import Workflow
+from workqueue.client.workflow.maps import Child, Items, run_amap, run_map
+from workqueue.client.workflow.run import Workflow
+from workqueue.client.workflow.steps import StepRun
+from workqueue.client.workflow.waits import Wait
 from workqueue.errors import InvalidInput, TaskFailed, WorkQueueError
 from workqueue.model.jsontext import load_json, write_json
 from workqueue.model.text import shorten
@@ -87,16 +89,16 @@ class CurrentTask:
         self, name: str, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs
     ) -> R:
         """Call the function and store its result. Later runs get that, without the call."""
-        result: R = Workflow.of(self._attempt).step(name, function, args, kwargs)
+        result: R = StepRun(Workflow.of(self._attempt), name, function).run(*args, **kwargs)
         return result
 
     def sleep(self, name: str, seconds: float | timedelta) -> None:
         """Give up the thread. When the time is over, the handler runs again from the top."""
-        Workflow.of(self._attempt).wait("sleep", name, seconds)
+        Wait(Workflow.of(self._attempt), "sleep", name, seconds).run()
 
     def receive(self, name: str, timeout: float | timedelta | None = None) -> Any:
         """The next signal of this name, waited for as in sleep(). Raises TimeoutError."""
-        return Workflow.of(self._attempt).wait("receive", name, timeout)
+        return Wait(Workflow.of(self._attempt), "receive", name, timeout).run()
 
     @overload
     def map[R](
@@ -131,13 +133,15 @@ class CurrentTask:
         self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any
     ) -> Any:
         """A function that is not async runs on a thread."""
-        return await Workflow.of(self._attempt).astep(name, function, args, kwargs)
+        return await StepRun(Workflow.of(self._attempt), name, function).arun(*args, **kwargs)
 
-    async def asleep(self, name: str, seconds: float | timedelta) -> None:
-        await Workflow.of(self._attempt).await_("sleep", name, seconds)
+    def asleep(self, name: str, seconds: float | timedelta) -> Coroutine[Any, Any, None]:
+        return Wait(Workflow.of(self._attempt), "sleep", name, seconds).arun()
 
-    async def areceive(self, name: str, timeout: float | timedelta | None = None) -> Any:  # noqa: ASYNC109
-        return await Workflow.of(self._attempt).await_("receive", name, timeout)
+    def areceive(
+        self, name: str, timeout: float | timedelta | None = None
+    ) -> Coroutine[Any, Any, Any]:
+        return Wait(Workflow.of(self._attempt), "receive", name, timeout).arun()
 
     @overload
     async def amap[R](

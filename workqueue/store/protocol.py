@@ -103,7 +103,9 @@ class Step(Message):
     made: int = 0
     finished: int = 0
     failed: int = 0
+    prefix: str = ""
     raises: bool = False
+    runs_again: bool = False
     is_too_large: bool = False
 
 
@@ -137,6 +139,7 @@ class Clash(Message):
     waiter: str
     awaited: str
     limit: str
+    bucket: str
     max_running: int
 
 
@@ -182,6 +185,7 @@ class Report(Message):
     pause: int | None = None
     paused_limit: str | None = None
     awaits: list[int] | None = None
+    failed_maps: list[int] = []
 
 
 class QueueShare(Message, rename={"virtual_time": "pass"}):

@@ -4,6 +4,7 @@ Steps themselves are stored in the worker's round trips (fleet.py).
 """
 
 from collections.abc import Sequence
+from hashlib import blake2b
 from typing import Any
 
 import msgspec
@@ -13,7 +14,7 @@ from workqueue.model.task import ENDED_STATES
 from workqueue.model.text import digest
 from workqueue.store.enqueuing import in_steps
 from workqueue.store.new_tasks import NewTask, new_id
-from workqueue.store.protocol import IDS_PER_STEP, Message, Step, StepCall, decode_step
+from workqueue.store.protocol import IDS_PER_STEP, Body, Message, Step, StepCall, decode_step
 from workqueue.store.redis.client import Client
 
 _TOO_LARGE = "a task may store 512 MiB of steps, signals and map results"
@@ -22,7 +23,7 @@ _REFUSALS = {
     "too_large": _TOO_LARGE,
     "too_many_queues": "there are 1,000 queues in use, which is the limit",
     "behind_parent": "it has the key of an ordered task that waits for it, so it would never start",
-    "other_items": "its list has another length than on an earlier run; make the list in a step",
+    "other_items": "its list is not the one that it began with; make the list in a step",
 }
 _SIGNAL_REFUSALS: dict[str, str] = {
     "conflict": "a signal with that name and id was sent before, with another value",
@@ -86,11 +87,11 @@ class StepStore:
 
     def make_children(self, call: MapCall, step: Step, children: Sequence[NewTask]) -> MapAnswer:
         """With no `children`, those that Redis still has can be run again, but none can be made."""
-        answer, total = MapAnswer(step), step.children or 0
+        answer, total, whole = MapAnswer(step), step.children or 0, _digest_of(children)
         while answer.step and (start := answer.step.made) < total and not answer.refusal:
             some = _one_step_of(children, start)
             end = min(start + (len(some) or IDS_PER_STEP), total)
-            answer = self._ask_map(call, some, **{"from": start, "to": end})
+            answer = self._ask_map(call, some, digest=whole, **{"from": start, "to": end})
         return answer
 
     def _ask_map(self, call: MapCall, children: Sequence[NewTask] = (), **more: Any) -> MapAnswer:
@@ -114,6 +115,14 @@ class StepStore:
         if answer in _SIGNAL_REFUSALS:
             raise Conflict(f"cannot signal task {task_id}: {_SIGNAL_REFUSALS[answer]}")
         return answer == "sent" or not key
+
+
+def _digest_of(children: Sequence[NewTask]) -> str:
+    """Of their payloads alone, since a deploy may change the rest."""
+    hashed, decode = blake2b(digest_size=12), msgspec.json.Decoder(Body).decode
+    for child in children:
+        hashed.update(decode(child.body).payload)
+    return hashed.hexdigest()
 
 
 def _one_step_of(children: Sequence[NewTask], start: int) -> Sequence[NewTask]:

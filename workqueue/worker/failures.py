@@ -150,4 +150,5 @@ def failure_report(attempt: Attempt, failure: Failure) -> Report:
         report.verdict, report.retries_left, report.delay = "retry", retries_left, delay_ms
     else:
         report.group = _group(entry.type, failure.kind, failure.message)
+        report.failed_maps = failure.failed_maps
     return report

@@ -12,7 +12,7 @@ from queue import Empty
 from time import monotonic
 
 from workqueue.client.app import WorkQueue
-from workqueue.client.context import Attempt, Deliver
+from workqueue.client.context import Attempt, Deliver, hosts
 from workqueue.errors import RedisUnavailable, ScriptError, WorkQueueError
 from workqueue.model.counters import TypeCounts
 from workqueue.model.health import Stall
@@ -109,7 +109,7 @@ class Loop:
             pending = PendingCall(call, attempt, deliver, monotonic())
             self.call_soon(partial(self._acks.add_step_call, pending))
 
-    def note_wait(self, attempt: Attempt, task_id: str, future: Future[News]) -> None:
+    def note_wait(self, attempt: Attempt | None, task_id: str, future: Future[News]) -> None:
         self.call_soon(partial(self._waiters.add, attempt, task_id, future))
         future.add_done_callback(lambda _: self.call_soon(partial(self._waiters.remove, future)))
 
@@ -126,11 +126,12 @@ class Loop:
 
     def may_rest(self) -> bool:
         """Asked when there is nothing to claim, which is when a burst may be over."""
-        if not self._worker.is_burst or self.dispatcher.held:
+        held = self.dispatcher.held
+        if not self._worker.is_burst or held - self._waiters.attempts():
             return True
         if self._worker.on_drained():
             self.call_soon(self._fetcher.look_again)
-        elif not self._has_backlog():
+        elif not held and not self._has_backlog():
             self._worker.stop()
         else:
             return True
@@ -149,6 +150,7 @@ class Loop:
         # A cancel is stored with its task, so news of one only has the heartbeat fetch it.
         inbox = self.app.store.inbox(self._worker.id, lambda: self.call_soon(self.beat_soon))
         self.dispatcher.start()
+        hosts.append(self)
         has_crashed = False
         try:
             timeout = 0.0
@@ -159,6 +161,7 @@ class Loop:
             has_crashed = True
             raise
         finally:
+            hosts.remove(self)
             self._leave(has_crashed)
             inbox.close()
             self._fetcher.close()

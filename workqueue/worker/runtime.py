@@ -22,7 +22,7 @@ from workqueue.client.app import WorkQueue
 from workqueue.client.context import Attempt, excused, running_attempt
 from workqueue.client.current import CurrentTask
 from workqueue.client.registry import Hook, name_of
-from workqueue.client.workflow import Workflow
+from workqueue.client.workflow.run import Workflow
 from workqueue.errors import InvalidInput, RedisUnavailable, Retry, SkipRetry, TaskFailed
 from workqueue.model.jsontext import write_json
 from workqueue.worker.event_loop import EventLoop
@@ -90,8 +90,9 @@ def _end_workflow(attempt: Attempt, workflow: Workflow) -> None:
             attempt.failure = attempt.failure or failure_from(workflow.misuse, attempt)
         else:
             attempt.awaits = workflow.awaits
-    elif attempt.failure and workflow.would_replay(attempt.failure.exception):
-        attempt.failure.may_retry = False
+    elif failure := attempt.failure:
+        failure.may_retry &= not workflow.would_replay(failure.exception)
+        failure.failed_maps = workflow.maps_behind(failure.exception)
 
 
 class Runtime:

@@ -1,6 +1,7 @@
 """Handlers that wait in result() for another task, which may need the very slots that they hold."""
 
 import logging
+from collections import defaultdict
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from itertools import islice
@@ -22,7 +23,9 @@ _BLOCKED_TOO_LONG = 3.0
 
 
 class _Wait(NamedTuple):
-    attempt: Attempt
+    """It has no attempt if it is on a thread that some handler has started."""
+
+    attempt: Attempt | None
     task_id: str
     since: float
 
@@ -45,7 +48,10 @@ class Waiters:
         self._warned_of: set[str] = set()
         self.due = NEVER
 
-    def add(self, attempt: Attempt, task_id: str, future: Future[News]) -> None:
+    def attempts(self) -> set[Attempt]:
+        return {wait.attempt for wait in self._waits.values() if wait.attempt}
+
+    def add(self, attempt: Attempt | None, task_id: str, future: Future[News]) -> None:
         self._waits[future] = self._to_hurry[future] = _Wait(attempt, task_id, monotonic())
         self.due = 0
 
@@ -60,19 +66,29 @@ class Waiters:
         if some := dict(islice(self._to_hurry.items(), IDS_PER_STEP)):
             self._hurry(some, now)
         self.due = 0 if self._to_hurry else self._hurry_all_at if self._waits else NEVER
-        waiting = {wait.attempt for wait in self._waits.values()}
-        for pool in self._dispatcher.pools.values():
-            self.due = min(self.due, pool.lend(len(pool.running.keys() & waiting), now))
+        known, unknown = self.attempts(), sum(not wait.attempt for wait in self._waits.values())
+        for name, pool in self._dispatcher.pools.items():
+            running = set(pool.running.copy())
+            waiting = len(running & known) + (0 if name == "process" else unknown)
+            self.due = min(self.due, pool.lend(min(waiting, len(running)), now))
 
     def _hurry(self, waits: dict[Future[News], _Wait], now: float) -> None:
-        ids = {future: (wait.attempt.entry.id, wait.task_id) for future, wait in waits.items()}
+        ids = {
+            future: (attempt.entry.id if attempt else "", task_id)
+            for future, (attempt, task_id, _) in waits.items()
+        }
         clashes = {(c.waiter, c.awaited): c for c in self._session.hurry(list(ids.values()))}
+        holders: defaultdict[str, set[str]] = defaultdict(set)
         for future, wait in waits.items():
             del self._to_hurry[future]
+            if wait.attempt is None:
+                continue
             if wait.attempt.canceled:
                 future.cancel()  # or its thread would keep its limit's slot
             elif clash := clashes.get(ids[future]):
-                self._tell_of(clash, future, now - wait.since)
+                holders[clash.bucket].add(clash.waiter)
+                is_certain = len(holders[clash.bucket]) >= clash.max_running
+                self._tell_of(clash, future, now - wait.since, is_certain)
             elif self._blocks_the_loop_for(wait):
                 problem = f"result() blocks the event loop that task {wait.task_id} needs"
                 _fail(future, f"{problem}; in an async handler, use `await handle.aresult()`")
@@ -87,12 +103,12 @@ class Waiters:
             for task in self._store.tasks.describe([wait.task_id], links=0)
         )
 
-    def _tell_of(self, clash: Clash, future: Future[News], waited: float) -> None:
+    def _tell_of(self, clash: Clash, future: Future[News], waited: float, is_certain: bool) -> None:
         problem = (
             f"task {clash.waiter} waits for task {clash.awaited}, which needs a slot of the limit "
             f"{one_line(decode_type(clash.limit))} that it holds itself"
         )
-        if clash.max_running == 1:
+        if is_certain:
             _fail(future, f"{problem}, so that task could never start")
         elif waited > _WARN_AFTER and clash.limit not in self._warned_of:
             self._warned_of.add(clash.limit)

@@ -1,5 +1,5 @@
 -- Lets the tasks that handlers are waiting for jump the queue, since those handlers hold threads.
--- Takes: waits, each the id of a running task and of the one that it waits for.
+-- Takes: waits, each the id of a running task (empty if unknown) and of the one that it waits for.
 -- Returns: clashes (Clash in protocol.py), where the one needs a limit's slot like the one the other holds.
 local buckets = require('lib.buckets')
 local cleared = require('lib.cleared')
@@ -19,7 +19,8 @@ local function find_clash(waiter, awaited, limits)
   for name in string.gmatch(waiter.extra.slot or '', '[^ |]+') do held[name] = true end
   for _, bucket in ipairs(buckets.of(ctx, awaited, limits)) do
     if held[bucket.name] and select(2, buckets.room(ctx, bucket, awaited.id)) == math.huge then
-      return {waiter = waiter.id, awaited = awaited.id, limit = bucket.limit.name, max_running = bucket.max_running}
+      return {waiter = waiter.id, awaited = awaited.id, limit = bucket.limit.name, bucket = bucket.name,
+              max_running = bucket.max_running}
     end
   end
 end
@@ -40,9 +41,9 @@ end
 ctx:write_even_if_full()
 for _, wait in ipairs(ctx.input.waits) do
   local waiter, awaited = unpack(tasks.load_many(ctx, wait))
-  if waiter and awaited and awaited.state == 'pending' then
+  if awaited and awaited.state == 'pending' then
     local limits = rules.of(ctx, awaited.type).limits
-    clashes[#clashes + 1] = limits and find_clash(waiter, awaited, limits)
+    clashes[#clashes + 1] = limits and waiter and find_clash(waiter, awaited, limits) or nil
     move_ahead(awaited, limits)
   end
 end

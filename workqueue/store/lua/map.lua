@@ -1,6 +1,7 @@
 -- A step of a handler's map(): it opens the map, makes some children, and ends it once they have ended.
 -- Takes: worker, call (StepCall in protocol.py), children (how many), prefix and allow_failure; and maybe
--- `from` and `to`, the indexes to make, with new_tasks and their bodies. With only_check it makes none.
+-- `from` and `to`, the indexes to make, with new_tasks, their bodies and the whole list's digest.
+-- With only_check it makes none.
 -- Returns: refusal; or the map as `step`, and has_turn if children must be checked before any is made.
 local buckets = require('lib.buckets')
 local children = require('lib.children')
@@ -39,15 +40,16 @@ if input.only_check then
   return {refusal = index and 'behind_parent', index = index}
 end
 
--- After a retry by hand, a map that had not returned goes over its children again.
+-- A map's list is fixed by its first child. After a retry by hand, one that had not ended or that
+-- failed its task goes over its children again.
 local function open(map)
   local revivals = parent.extra.revivals or 0
-  if not map.prefix then
-    map.prefix, map.children, map.finished, map.failed = input.prefix, input.children, 0, 0
-  elseif map.revivals == revivals or (map.ended and not map.raises) then
+  if not (map.digest or map.ended) then
+    map.prefix, map.children, map.finished, map.failed = map.prefix or input.prefix, input.children, 0, 0
+  elseif map.revivals == revivals or (map.ended and not map.runs_again) then
     return
   end
-  map.made, map.revivals, map.ended, map.raises = 0, revivals, nil, nil
+  map.made, map.revivals, map.ended, map.raises, map.runs_again = 0, revivals, nil, nil, nil
   children.set_open(ctx, parent, map, true)
 end
 
@@ -68,13 +70,14 @@ end
 
 local function make_children(map)
   local ids, missing, from = {}, {}, map.made
+  map.digest = map.digest or input.digest
   for index = from, input.to - 1 do ids[#ids + 1] = children.id_for(map.prefix, index) end
   for i, child in ipairs(tasks.load_many(ctx, ids)) do
     if ctx:step_is_full() then break end
     local index = from + i - 1
     local new = new_tasks[index - input.from + 1]
     if run_again(map, index, child) then
-      if not new then return 'other_items' end
+      if not new or input.digest ~= map.digest then return 'other_items' end
       new.id, new.turns_above = ids[i], turns[1] and turns
       new.child_of, missing[#missing + 1] = references.to(parent) .. ' ' .. map.number .. ' ' .. index, new
     end

@@ -8,7 +8,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from workqueue.client.app import WorkQueue
-from workqueue.client.context import Attempt
+from workqueue.client.context import Attempt, hosts
 from workqueue.client.registry import Handler
 from workqueue.errors import Retry
 from workqueue.model.task import TaskOptions
@@ -48,6 +48,7 @@ def _undo_changes(folder: str) -> None:
 
 def _serve(pipe: Connection, stopping: Any, app: WorkQueue) -> None:
     runtime, parent = Runtime(app), Parent(app, pipe, stopping)
+    hosts.append(parent)
     runtime.start()
     folder = os.getcwd()
     with suppress(EOFError, OSError):

@@ -1,6 +1,7 @@
 """Both ends of the pipe over which a handler in a child process reaches its worker."""
 
 import itertools
+import os
 import threading
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
@@ -40,6 +41,7 @@ class Parent:
         self.app = app
         self.worker_id = ""
         self.current: Attempt | None = None
+        self._pid = os.getpid()
         self._pipe = pipe
         self._stopping = stopping
         self._talking = threading.Lock()
@@ -61,8 +63,8 @@ class Parent:
     def send_step(self, attempt: Attempt, call: StepCall, deliver: Deliver) -> None:
         deliver(self._ask(attempt, call) or LOST)
 
-    def note_wait(self, attempt: Attempt, task_id: str, future: Future[News]) -> None:
-        wait = _Wait(next(self._numbers), task_id)
+    def note_wait(self, attempt: Attempt | None, task_id: str, future: Future[News]) -> None:
+        attempt, wait = attempt or self.current, _Wait(next(self._numbers), task_id)
 
         def keep_asking() -> None:
             is_done = threading.Event()
@@ -82,9 +84,11 @@ class Parent:
             self.current = None
             self._pipe.send(Ending(attempt.result, attempt.failure, attempt.awaits))
 
-    def _ask(self, attempt: Attempt, message: object) -> Any:
+    def _ask(self, attempt: Attempt | None, message: object) -> Any:
+        if os.getpid() != self._pid:  # a handler's fork would take answers meant for this process
+            return None
         with self._talking:
-            if attempt is not self.current:
+            if attempt is None or attempt is not self.current:
                 return None
             self._pipe.send(message)
             return self._pipe.recv()

@@ -1,5 +1,6 @@
 -- What becomes of a claimed task. Under a stale token only a success can count (see crashes.lua).
 local attempts = require('lib.attempts')
+local children = require('lib.children')
 local cleared = require('lib.cleared')
 local crashes = require('lib.crashes')
 local deadlines = require('lib.deadlines')
@@ -43,6 +44,7 @@ local function apply_failure(ctx, task, report)
   if not report.is_for_crash then tasks.set(ctx, task, 'interrupted', nil) end
   if report.pause then limits.pause(ctx, task, report.pause, report.paused_limit) end
   if report.runs_on then limits.linger(ctx, task) end
+  if report.failed_maps then children.run_again_on_retry(ctx, task, report.failed_maps) end
   if cancel_if_asked(ctx, task) then return end
   if report.verdict == 'fail' then return endings.fail(ctx, task, report.group) end
   if deadlines.has_passed(ctx, task) then return endings.expire(ctx, task) end
@@ -55,7 +57,7 @@ end
 
 -- A report has id, token and a verdict: retry, fail, release, suspend or progress. A release may say
 -- that the task `needs_handler`, and a failure that its handler `runs_on`, that it `is_for_crash`,
--- or that its limit must `pause`. A suspension says what it `awaits`.
+-- that its limit must `pause`, or name `failed_maps`. A suspension says what it `awaits`.
 function acks.apply_reports(ctx, worker, reports)
   local ids, released = {}, {}
   for i = 1, #reports do ids[i] = reports[i].id end

@@ -84,6 +84,17 @@ function children.withdraw_report(ctx, child)
   children.save_map(ctx, parent, map)
 end
 
+-- For the maps whose failure has failed their task.
+function children.run_again_on_retry(ctx, parent, numbers)
+  for _, number in ipairs(numbers) do
+    local map = steps.at(ctx, parent, number)
+    if map then
+      map.runs_again = true
+      steps.save(ctx, parent, map)
+    end
+  end
+end
+
 -- Queues the work of canceling them (see dependencies.lua).
 function children.drop(ctx, parent)
   for prefix, count in pairs(parent.extra.maps) do references.add_work(ctx, 'drop', parent, prefix .. ' ' .. count) end

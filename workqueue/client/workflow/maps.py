@@ -8,7 +8,7 @@ from typing import Any
 from workqueue.client.context import excused
 from workqueue.client.function import Enqueuer
 from workqueue.client.submit import TaskRequest, prepare_all
-from workqueue.client.workflow import Workflow
+from workqueue.client.workflow.run import Workflow
 from workqueue.errors import InvalidInput, RedisUnavailable, TaskFailed
 from workqueue.store import MapCall, NewTask, failure_in, load_result
 from workqueue.store.protocol import Step, StepCall
@@ -58,12 +58,12 @@ class _Map:
         """The results, or else the step to wait for."""
         is_new = not self._workflow.has_begun(self._call)
         step, _ = self._workflow.take_stored(self._call) or (None, None)
-        listed = [] if step and not step.raises else list(items)
+        listed = [] if step and not step.runs_again else list(items)
         children = self._prepare(listed) if is_new else None  # so that a bad list stores nothing
         while True:
             try:
                 with excused(self._attempt):
-                    if step is None or step.raises:
+                    if step is None or step.runs_again:
                         step = self._make_children(listed, children)
                     if not step.ended:
                         return step
@@ -118,6 +118,7 @@ class _Map:
         read = load_result if isinstance(self._task, str) else self._task.read_result
         results = [failure_in(outcome) or read(outcome) for outcome in outcomes]
         if step.failed and not self._allow_failure:
-            error = next(each for each in results if isinstance(each, TaskFailed))
-            self._workflow.raise_for_good(error)
+            at = next(at for at, each in enumerate(results) if isinstance(each, TaskFailed))
+            results[at].add_note(f"That is item {at} of {self._subject}: task {step.prefix}.{at}")
+            self._workflow.raise_stored(results[at], step)
         return results

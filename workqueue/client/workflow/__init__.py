@@ -1,0 +1,1 @@
+"""What current_task() needs for step(), sleep(), receive() and map()."""
