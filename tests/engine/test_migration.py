@@ -57,6 +57,10 @@ def test_a_unique_key_stays_held_for_its_type_and_a_limit_keeps_what_it_holds_ba
     check_keys("before")
     with pytest.raises(Conflict, match="until every worker runs this release"):
         wq.enqueue("job", unique="key", debounce=1)
+    with pytest.raises(Conflict, match="allow_failure cannot be used until"):
+        wq.enqueue("job", depends_on=["scheduled"], allow_failure=True)
+    with pytest.raises(Conflict, match="signals cannot be used until"):
+        wq.handle("scheduled").signal("go")
     move_clock(server, 10)
     project.worker(TARGET)
 

@@ -154,6 +154,16 @@ def test_a_map_whose_worker_is_killed_makes_each_child_once(project, wq):
     assert project.count("total_done") == 30_001
 
 
+@pytest.mark.slow
+def test_a_map_that_fills_redis_makes_way_for_its_children(new_redis, new_project):
+    project = new_project(new_redis("--maxmemory", "8mb").start().url)
+    project.worker(TARGET, WORKQUEUE_CONCURRENCY=1, **SMALL)
+
+    assert project.wq.enqueue("wide", {"count": 10_000}).result(120) == 10_000 * 9999
+    assert project.count("total_done") == 10_001
+    assert any("must wait for room" in line for line in project.lines())
+
+
 def test_deleting_a_parent_cancels_more_children_than_one_step_holds(project, wq, server):
     handle = wq.enqueue("wide", {"count": 1200, "delay": DAY})
     worker = project.worker(TARGET, **SMALL)

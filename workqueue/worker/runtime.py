@@ -86,8 +86,8 @@ def _end_workflow(attempt: Attempt, workflow: Workflow) -> None:
     attempt.workflow = None  # the two refer to each other, and steps can be large
     if workflow.overrules_handler:
         attempt.result = None
-        if workflow.misuse:
-            attempt.failure = attempt.failure or failure_from(workflow.misuse, attempt)
+        if workflow.error:
+            attempt.failure = attempt.failure or failure_from(workflow.error, attempt)
         else:
             attempt.awaits = workflow.awaits
     elif failure := attempt.failure:

@@ -9,7 +9,7 @@ from workqueue.client.context import excused
 from workqueue.client.function import Enqueuer
 from workqueue.client.submit import TaskRequest, prepare_all
 from workqueue.client.workflow.run import Workflow
-from workqueue.errors import InvalidInput, RedisUnavailable, TaskFailed
+from workqueue.errors import InvalidInput, RedisFull, RedisUnavailable, Retry, TaskFailed
 from workqueue.store import MapCall, NewTask, failure_in, load_result
 from workqueue.store.protocol import Step, StepCall
 
@@ -18,6 +18,7 @@ type Items = Iterable[Mapping[str, Any]]
 
 _NOT_FOR_CHILDREN = {"fingerprint": "id", "unique": "unique", "depends_on": "depends_on"}
 _RECONNECT_PAUSE = 0.25
+_FULL_PAUSE = 1.0
 
 
 def run_map(workflow: Workflow, name: str, task: Child, items: Items, allow_failure: bool) -> Any:
@@ -69,6 +70,10 @@ class _Map:
                         return step
                     outcomes = self._app.store.steps.read_outcomes(self._call.id, step)
                 return self._results(step, outcomes)
+            except RedisFull as error:
+                # Its children may need this thread, and only they can make room.
+                cause = f"{self._subject} must wait for room: {error}"
+                self._workflow.end_with(Retry(cause, delay=_FULL_PAUSE, count=False))
             except RedisUnavailable:
                 # Like a step, it outlasts an outage. Every call is safe to send again.
                 if self._attempt.canceled or self._attempt.claim.host.stopping:

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from workqueue.client.context import Attempt
 from workqueue.client.workflow.branches import Branches
-from workqueue.errors import SkipRetry
+from workqueue.errors import SkipRetry, WorkQueueError
 from workqueue.model.fields import TaskType
 from workqueue.model.validation import explain
 from workqueue.model.views import StepKind
@@ -37,14 +37,14 @@ class _StoredError(NamedTuple):
 
 
 class Workflow:
-    """Once it `awaits` something or has met a `misuse`, that is how the run ends, whatever the
+    """Once it `awaits` something or has an `error`, that is how the run ends, whatever the
     handler does next.
     """
 
     def __init__(self, attempt: Attempt, stored: Sequence[tuple[Step, bytes]] = ()) -> None:
         self.attempt = attempt
         self.awaits: list[int] | None = None
-        self.misuse: SkipRetry | None = None
+        self.error: WorkQueueError | None = None
         self.branches = Branches(attempt)
         self._stored = {(step.kind, step.name, step.nth): (step, value) for step, value in stored}
         self._stored_errors: list[_StoredError] = []
@@ -63,8 +63,8 @@ class Workflow:
     def begin(self, kind: StepKind, name: str) -> StepCall:
         if self._is_over():
             raise Suspended(_RUN_IS_OVER)
-        if self.misuse:
-            raise self.misuse
+        if self.error:
+            raise self.error
         name = self.checked(_check_name, name, f"the name of a {kind}")
         if kind != "step" and (outer := inside_step.get()):
             self.fail(f"{kind}() cannot wait inside the step {outer!r}; call it between steps")
@@ -121,8 +121,11 @@ class Workflow:
             self.fail(f"{subject} is refused: {refusal_text(refusal)}")
 
     def fail(self, message: str) -> NoReturn:
-        self.misuse = self.misuse or SkipRetry(message)
-        raise self.misuse from None
+        self.end_with(SkipRetry(message))
+
+    def end_with(self, error: WorkQueueError) -> NoReturn:
+        self.error = self.error or error
+        raise self.error from None
 
     def raise_stored(self, error: BaseException, step: Step) -> NoReturn:
         self._stored_errors.append(_StoredError(error, step, self._calls))
@@ -146,7 +149,7 @@ class Workflow:
 
     @property
     def overrules_handler(self) -> bool:
-        return self.awaits is not None or self.misuse is not None
+        return self.awaits is not None or self.error is not None
 
     def would_replay(self, error: BaseException | None) -> bool:
         """Whether a retry would only raise it again."""
