@@ -29,7 +29,7 @@ class Lifetime:
         self._watchdog: Watchdog | None = None
         self._is_starting = True
         self._has_alarm = False
-        self._turned_at = monotonic()
+        self._beat_at = monotonic()
 
     @contextmanager
     def lived(self, worker: str, heartbeat_interval: float) -> Iterator[None]:
@@ -43,8 +43,8 @@ class Lifetime:
             stack.callback(self._run_stop_hooks)
             yield
 
-    def note_turn(self, now: float) -> None:
-        self._turned_at = now
+    def note_beat(self, now: float) -> None:
+        self._beat_at = now
         if self._watchdog:
             self._watchdog.pulse(now)
 
@@ -54,7 +54,7 @@ class Lifetime:
             self._set_alarm(max(grace, _LEAST_FOR_START_HOOK))
 
     def find_stall(self) -> Stall | None:
-        if (seconds := monotonic() - self._turned_at) < STALL_SECONDS:
+        if (seconds := monotonic() - self._beat_at) < STALL_SECONDS:
             return None
         return Stall(f"the worker has made no progress for {seconds:.0f} s", self._is_starting)
 

@@ -189,8 +189,7 @@ class Loop:
         """Returns how long the next turn may wait for an event."""
         try:
             self._take_events(timeout)
-            self._worker.lifetime.note_turn(now := monotonic())
-            if now >= self.dispatcher.next_deadline:
+            if (now := monotonic()) >= self.dispatcher.next_deadline:
                 self.dispatcher.enforce_deadlines(now)
             is_connected = now >= self._reconnect_at
             try:
@@ -212,7 +211,11 @@ class Loop:
         self.dispatcher.dispatch()
         waiting = self._fetcher.waiting
         token = waiting.token if waiting else None
-        self._heartbeat.beat(stopping=self.stopping, token_in_flight=token)
+        try:
+            self._heartbeat.beat(stopping=self.stopping, token_in_flight=token)
+        finally:
+            # Only now, or the watchdog could stand down while the worker is still overdue.
+            self._worker.lifetime.note_beat(monotonic())
         self._outage.end()
         stuck = sum(bool(attempt.failure) for attempt in self.dispatcher.stuck())
         if (stuck := stuck + self._acks.hooks.count_stuck()) >= MAX_STUCK and not self.stopping:

@@ -26,7 +26,7 @@ _LEAST_BEFORE_KILL = 600
 
 
 class Watchdog:
-    """The worker's end. Its loop calls pulse() at each turn, and turns at each `interval`."""
+    """The worker's end. Its loop tries a heartbeat at each `interval`, and then calls pulse()."""
 
     def __init__(self, settings: Settings, worker: str, interval: float) -> None:
         package_home = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
@@ -92,7 +92,7 @@ def _watch(pid: int, worker: str, max_silence: float, kill_after: float, setting
             silence = 0 if is_suspended else silence + tick
             is_busy = not is_suspended and (bool(subscription) or silence >= max_silence)
         else:
-            # One pulse between two long calls does not show that a heartbeat got through.
+            # One pulse between two long calls does not show that the next will come in time.
             is_busy = bool(subscription) and silence >= max_silence
             silence, has_started = 0, True
         if is_busy and not subscription:
