@@ -35,7 +35,7 @@ _BURSTS = {"rated": 60, "capped": 20, "ordered": 8, "perishable": 20}
 _QUEUES = ("critical", "high", "default", "default", "default", "low")
 _TENANTS = 3
 _RECENT_PARENTS = 200
-_NO_PARENTS = ("doomed", "update", "perishable")
+_NO_PARENTS = ("doomed", "update", "perishable", "workflow")
 
 
 class Order(NamedTuple):

@@ -34,13 +34,16 @@ assert_type(send_invoice.enqueue_many([{"order_id": 9}])[0].result(), str)
 assert_type(send_invoice(7, "a"), str)
 assert_type(fetch.options(depends_on=[sweep.enqueue(), "id"]).enqueue("u").result(), bytes)
 
+async def download(url: str) -> bytes:
+    return b""
+
 async def main() -> None:
     assert_type(await fetch("u"), bytes)
     assert_type(await (await sweep.aenqueue()).aresult(), int)
     await fetch.aenqueue(url=7)  # arg-type
     task = current_task()
     assert_type(task.step("a", send_invoice, 7, to="a"), str)
-    assert_type(await task.astep("b", fetch, "u"), bytes)
+    assert_type(await task.astep("b", download, "u"), bytes)
     assert_type(await task.astep("c", send_invoice, 7, "a"), str)
     assert_type(task.map("d", fetch, [{"url": "u"}]), list[bytes])
     assert_type(await task.amap("e", fetch, [], allow_failure=True), list[bytes | TaskFailed])
