@@ -88,6 +88,16 @@ class Pool(ArqRedis):
         task_id = await asyncio.to_thread(self._enqueue, task, _job_id)
         return Job(_job_id or task_id, self) if task_id else None
 
+    async def enqueue_first(self, function: str, job_id: str) -> None:
+        """Unlike enqueue_job(), it does not take the place of a job that has ended."""
+        task = {
+            "type": function,
+            "queue": queue_for(self.default_queue_name),
+            "metadata": Envelope(job_id).as_metadata(),
+        }
+        with suppress(Conflict):
+            await self.wq.aenqueue_many([{**task, "id": task_id_for(job_id)}])
+
     async def queued_jobs(self, *, queue_name: str | None = None) -> list[JobDef]:
         queue = queue_for(queue_name or self.default_queue_name)
         jobs = await asyncio.to_thread(list, self._jobs(_LIVE, queue))

@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from arq.cron import CronJob
+from arq.jobs import JobResult
 from arq.worker import Retry, RetryJob
 
 from workqueue import Conflict, WorkQueue
@@ -20,6 +21,8 @@ logger = logging.getLogger("workqueue")
 
 RETRY_ERRORS = (Retry, RetryJob)
 _CRON_SECONDS = 0.1
+# While another worker replaces an ended job, there is briefly none with its id.
+_REPLACING_SECONDS = 0.2
 _PAUSE_AFTER_ERROR = 1.0
 
 
@@ -94,15 +97,27 @@ class Services:
                 job.calculate_next(due)
 
     async def _fire(self, job: CronJob, due: datetime) -> None:
-        if job.job_id or not job.unique:
-            last = await Job(job.job_id, self._pool).result_info() if job.job_id else None
-            rested_at = last.finish_time + CRON_REST if last else None
-            await self._pool.enqueue_job(job.name, _job_id=job.job_id, _defer_until=rested_at)
-            return
-        # Every worker sends this same task, so Redis takes the others for resends.
-        task_id = task_id_for(f"{job.name}:{epoch_ms(due)}")
-        with suppress(Conflict):
-            await self._wq.aenqueue(job.name, id=task_id, queue=queue_for(self._options.queue))
+        if job.job_id:
+            await self._fire_under_id(job.name, job.job_id)
+        elif not job.unique:
+            await self._pool.enqueue_job(job.name)
+        else:
+            # Every worker sends this same task, so Redis takes the others for resends.
+            task_id = task_id_for(f"{job.name}:{epoch_ms(due)}")
+            with suppress(Conflict):
+                await self._wq.aenqueue(job.name, id=task_id, queue=queue_for(self._options.queue))
+
+    async def _fire_under_id(self, name: str, job_id: str) -> None:
+        """Every worker does this at once, and the job may end meanwhile."""
+        job = Job(job_id, self._pool)
+        if (last := await job.info()) is None:
+            await asyncio.sleep(_REPLACING_SECONDS)
+            last = await job.info()
+        if last is None:
+            await self._pool.enqueue_first(name, job_id)
+        elif isinstance(last, JobResult):
+            rested_at = last.finish_time + CRON_REST
+            await self._pool.enqueue_job(name, _job_id=job_id, _defer_until=rested_at)
 
     async def _record_health(self) -> None:
         """For `arq --check`."""
