@@ -21,6 +21,7 @@ def test_more_waiting_handlers_than_slots_all_finish(project, wq, pool):
     assert psutil.Process(worker.pid).num_threads() < 100
 
 
+@pytest.mark.slow
 def test_so_do_those_that_wait_on_threads_of_their_own(project, wq):
     handles = wq.enqueue_many([{"type": "gather_on_threads"}] * 10)
     project.worker(TARGET, **SMALL)
@@ -28,6 +29,7 @@ def test_so_do_those_that_wait_on_threads_of_their_own(project, wq):
     assert [handle.result(60) for handle in handles] == [[2, 4]] * 10
 
 
+@pytest.mark.slow
 def test_one_gives_way_when_all_of_a_limits_holders_wait_for_its_slots(project, wq):
     handles = wq.enqueue_many([{"type": "two at a time", "payload": {"n": 1}}] * 2)
     project.worker(TARGET, **SMALL)
@@ -47,6 +49,7 @@ def test_a_child_process_is_lent_and_then_let_go(project, wq):
     assert wq.enqueue("wait in process", {"n": 1}).result(60) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pool", ["thread", "process"])
 def test_waiting_for_a_task_that_needs_ones_own_slot_is_an_error(project, wq, pool):
     project.worker(TARGET, **SMALL)

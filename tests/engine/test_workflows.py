@@ -53,6 +53,7 @@ def test_a_workflow_outlives_its_workers_in_every_pool(project, wq, server):
     assert leftovers(server) == []
 
 
+@pytest.mark.slow
 def test_signals_and_steps_over_http_and_in_the_command(project, wq):
     http, handle, other = project.producer().http, wq.enqueue("thread"), wq.enqueue("thread")
     path, once = f"/api/v1/tasks/{handle.id}", {"Idempotency-Key": "click-1"}
@@ -164,6 +165,7 @@ def test_a_map_that_fills_redis_makes_way_for_its_children(new_redis, new_projec
     assert any("must wait for room" in line for line in project.lines())
 
 
+@pytest.mark.slow
 def test_deleting_a_parent_cancels_more_children_than_one_step_holds(project, wq, server):
     handle = wq.enqueue("wide", {"count": 1200, "delay": DAY})
     worker = project.worker(TARGET, **SMALL)
