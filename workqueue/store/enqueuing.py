@@ -15,6 +15,7 @@ from workqueue.store.protocol import Enqueued, Label, Message, without_none
 from workqueue.store.redis.client import Client
 from workqueue.store.task_info import describe_tasks
 
+TOO_MANY_QUEUES = "there are 1,000 queues in use, which is the limit"
 _COST_WITH_PARENTS = 4  # in plain tasks
 
 
@@ -80,7 +81,7 @@ def refusal_error(refusal: dict[str, Any], task_id: str) -> Conflict | InvalidIn
         return InvalidInput(DEBOUNCE_IS_UNORDERED)
     if (option := refusal["cause"].removesuffix("_too_early")) != refusal["cause"]:
         return Conflict(f"{option} cannot be used until every worker runs this release")
-    return Conflict("there are 1,000 queues in use, which is the limit")
+    return Conflict(TOO_MANY_QUEUES)
 
 
 class Enqueuing:

@@ -12,7 +12,7 @@ import msgspec
 from workqueue.errors import Conflict, TaskNotFound
 from workqueue.model.task import ENDED_STATES
 from workqueue.model.text import digest
-from workqueue.store.enqueuing import in_steps
+from workqueue.store.enqueuing import TOO_MANY_QUEUES, in_steps
 from workqueue.store.new_tasks import NewTask, new_id
 from workqueue.store.protocol import IDS_PER_STEP, Body, Message, Step, StepCall, decode_step
 from workqueue.store.redis.client import Client
@@ -21,7 +21,7 @@ _TOO_LARGE = "a task may store 512 MiB of steps, signals and map results"
 _REFUSALS = {
     "too_many": "a task may have 20,000 steps; give the rest of the work to another task",
     "too_large": _TOO_LARGE,
-    "too_many_queues": "there are 1,000 queues in use, which is the limit",
+    "too_many_queues": TOO_MANY_QUEUES,
     "behind_parent": "it has the key of an ordered task that waits for it, so it would never start",
     "other_items": "its list is not the one that it began with; make the list in a step",
 }

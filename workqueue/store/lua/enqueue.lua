@@ -5,8 +5,6 @@
 local create = require('lib.create')
 local dependencies = require('lib.dependencies')
 local entries = require('lib.entries')
-local format = require('lib.format')
-local permissions = require('lib.permissions')
 local states = require('lib.states')
 local views = require('lib.views')
 local wakeups = require('lib.wakeups')
@@ -17,9 +15,7 @@ local ctx = ...
 local new_tasks, has_more = ctx.input.new_tasks, ctx.input.has_parents
 for i, new in ipairs(new_tasks) do new.body = ctx.args[i + 1] end
 
-permissions.check_commands(ctx)
--- A full Redis refuses this first write. It also gives WAIT something to wait for on a resend.
-ctx:call('HSET', ctx.keys.meta, 'format', ctx.stored_format or format.VERSION)
+ctx:write_unless_full()
 local refusal = create.check(ctx, new_tasks)[1]
 if refusal then return {refusal = refusal} end
 create.store(ctx, new_tasks)

@@ -8,7 +8,6 @@ local children = require('lib.children')
 local create = require('lib.create')
 local format = require('lib.format')
 local outcomes = require('lib.outcomes')
-local permissions = require('lib.permissions')
 local references = require('lib.references')
 local revival = require('lib.revival')
 local rules = require('lib.rules')
@@ -90,12 +89,7 @@ local function make_children(map)
   create.store(ctx, missing)
 end
 
-if new_tasks[1] then
-  permissions.check_commands(ctx)
-  ctx:call('HSET', ctx.keys.meta, 'format', ctx.stored_format)   -- which a full Redis refuses
-else
-  ctx:write_even_if_full()
-end
+if new_tasks[1] then ctx:write_unless_full() else ctx:write_even_if_full() end
 local map, refusal = steps.find_or_add(ctx, parent, input.call)
 if not map then return {refusal = refusal} end
 open(map)

@@ -1,7 +1,6 @@
 -- Sends a task a signal. Takes: task (its id), name, id (the signal's), and its JSON.
 -- Returns: answer: `sent`, `unknown`, `too_early`, the state of a task that has ended, or a word of signals.lua.
 local format = require('lib.format')
-local permissions = require('lib.permissions')
 local signals = require('lib.signals')
 local states = require('lib.states')
 local tasks = require('lib.tasks')
@@ -14,9 +13,7 @@ signal.value = ctx.args[2]
 if not task then return {answer = 'unknown'} end
 if ctx.is_old_format then return {answer = 'too_early'} end
 
-permissions.check_commands(ctx)
--- A full Redis refuses this first write. It also gives WAIT something to wait for on a resend.
-ctx:call('HSET', ctx.keys.meta, 'format', format.VERSION)
+ctx:write_unless_full()
 local refusal = signals.check_receipt(ctx, task, signal) or format.ENDED[task.state] and task.state or
   signals.add(ctx, task, signal)
 if refusal then return {answer = refusal} end

@@ -2,6 +2,7 @@
 --
 -- Writes of one kind to one key are gathered into one command, which is what makes a batch cheap.
 -- No script can tell: whatever else is done with a key first sends what was gathered for it.
+local format = require('lib.format')
 local permissions = require('lib.permissions')
 local util = require('lib.util')
 
@@ -105,6 +106,13 @@ end
 function db.write_even_if_full(ctx)
   permissions.check_commands(ctx)
   redis.call('DEL', ctx.absent_key)
+end
+
+-- The same for a script that brings new work. A full Redis refuses this first write, which also gives
+-- WAIT something to wait for on a resend.
+function db.write_unless_full(ctx)
+  permissions.check_commands(ctx)
+  db.call(ctx, 'HSET', ctx.keys.meta, 'format', ctx.stored_format or format.VERSION)
 end
 
 function db.step_is_full(ctx)

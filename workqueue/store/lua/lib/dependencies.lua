@@ -89,7 +89,7 @@ end
 local work = {}
 
 function work.link(ctx, reference, budget)
-  local keys, child = ctx.keys, references.load(ctx, {reference})[1]
+  local keys, child = ctx.keys, references.load_one(ctx, reference)
   if not (child and child.state == 'blocked' and child.extra.checked) then return 0, true end
   local list, from = keys.parents .. child.id, child.extra.checked
   local names, drawn = ctx:call('LRANGE', list, from, from + budget - 1), 0
@@ -171,7 +171,7 @@ function work.unpin(ctx, reference, budget, fate)
 end
 
 function work.weigh(ctx, reference, budget)
-  local keys, task = ctx.keys, references.load(ctx, {reference})[1]
+  local keys, task = ctx.keys, references.load_one(ctx, reference)
   if not (task and task.extra.weighed) then return 0, true end
   local from, bytes = task.extra.weighed, 0
   local names = ctx:call('LRANGE', keys.parents .. task.id, from, from + budget - 1)

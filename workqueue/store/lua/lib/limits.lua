@@ -12,7 +12,7 @@ local limits = {LATEST_START = 3000}   -- ms after its claim; a worker gives bac
 local LONG_RUN = 250   -- ms
 local KEEPS_TURN = ' ordered'
 
-local function each_slot(slots)
+function limits.each_slot(slots)
   return string.gmatch(slots, 'limit:[^ |]+')
 end
 
@@ -61,7 +61,7 @@ end
 
 -- For a task that is given back before it has started.
 function limits.cancel_booking(ctx, task)
-  for bucket in each_slot(task.extra.booked and task.extra.slot or '') do
+  for bucket in limits.each_slot(task.extra.booked and task.extra.slot or '') do
     ctx:call('LREM', ctx.keys.starts .. bucket, 1, task.extra.booked)
   end
 end
@@ -69,13 +69,13 @@ end
 -- For a run that was taken for lost.
 function limits.restore_slots(ctx, task, slots)
   tasks.set(ctx, task, 'slot', slots)
-  for bucket in each_slot(slots or '') do ctx:add(ctx.keys.running, bucket, 1) end
+  for bucket in limits.each_slot(slots or '') do ctx:add(ctx.keys.running, bucket, 1) end
 end
 
 -- Holds back the task's bucket of the limit with this name, or of each of its limits.
 function limits.pause(ctx, task, length, name)
   local wanted = name and buckets.name_for(name) .. ':' or ''
-  for bucket in each_slot(task.extra.slot or buckets.name_for(task.type)) do
+  for bucket in limits.each_slot(task.extra.slot or buckets.name_for(task.type)) do
     if string.sub(bucket .. ':', 1, #wanted) == wanted then
       ctx:call('ZADD', ctx.keys.pauses, 'GT', util.digits(ctx.now + length + 1), bucket)
     end
@@ -88,7 +88,7 @@ function limits.forget_past_pauses(ctx)
 end
 
 local function free(ctx, slots)
-  for bucket in each_slot(slots) do
+  for bucket in limits.each_slot(slots) do
     if ctx:call('HINCRBY', ctx.keys.running, bucket, -1) <= 0 then ctx:write('HDEL', ctx.keys.running, bucket) end
     wait_sets.wake_sleepers(ctx, bucket)
   end
