@@ -90,7 +90,7 @@ class Limits:
 
     def _change(self, name: str, spec: LimitSpec | None, value: str | None) -> None:
         self._store.rules.set_limit(name, spec, value)
-        self._store.rules.wake_held_back(self._store.tasks.queues_with_pending())
+        self._store.rules.wake_held_back(self._store.tasks.levels_with_pending())
 
 
 def _limit_info(limit: StoredLimit, source: Literal["api", "code"], types: list[str]) -> LimitInfo:

@@ -14,7 +14,7 @@ from workqueue.model.task import ENDED_STATES, State
 from workqueue.model.validation import InputModel
 from workqueue.model.views import TaskInfo, TaskPage
 from workqueue.store import Store
-from workqueue.store.protocol import IDS_PER_STEP, Scan
+from workqueue.store.protocol import IDS_PER_STEP, Scan, level_of, split_level
 
 MAX_SCANNED_PER_PAGE = 5000
 _SCANNED_PER_STEP = 1000
@@ -56,6 +56,7 @@ class _Section(NamedTuple):
 
     rank: int
     queue: str = ""
+    lowness: int = 0  # its priority, negated
 
     @property
     def state(self) -> State:
@@ -70,13 +71,17 @@ def _sections(store: Store, wanted: TaskFilter, states: Sequence[State]) -> Iter
         if state != "pending":
             yield _Section(rank)
             continue
-        for queue in store.tasks.queues_with_pending():
-            if wanted.queue in (None, queue):
-                yield _Section(rank, queue)
+        levels = map(split_level, store.tasks.levels_with_pending())
+        yield from sorted(
+            _Section(rank, queue, -priority)
+            for queue, priority in levels
+            if wanted.queue in (None, queue)
+        )
 
 
 def _scan(store: Store, section: _Section, wanted: TaskFilter, **step: Any) -> Scan:
-    step.update(section=section.state, queue=section.queue or wanted.queue, group=wanted.group)
+    queue = level_of(section.queue, -section.lowness) or wanted.queue
+    step.update(section=section.state, queue=queue, group=wanted.group)
     return store.tasks.scan(wanted.type, wanted.q, most=_SCANNED_PER_STEP, **step)
 
 

@@ -144,7 +144,8 @@ class WorkQueue:
             elif registration:
                 raise SetupError(f"task {task.name} is registered; give its options in one place")
             options = self.registry.handlers[task.name].options
-            enqueued = {"type": task.name, "payload": payload, "queue": options.queue}
+            enqueued = {"type": task.name, "payload": payload}
+            enqueued |= {"queue": options.queue, "priority": options.priority}
             timing = {"cron": expression, "every": every, "tz": tz, "overlap": overlap}
             try:
                 schedule = ScheduleSpec.parse({**timing, "task": enqueued})

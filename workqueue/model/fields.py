@@ -73,6 +73,7 @@ TaskType = Annotated[
     WithJsonSchema(TYPE_SCHEMA),
 ]
 Retries = Annotated[int, Field(ge=0, le=1_000_000), AsNumber]
+Priority = Annotated[int, Field(ge=-100, le=100), AsNumber]
 UniqueKey = Annotated[
     str, StringConstraints(min_length=1, max_length=1000), BeforeValidator(_as_text)
 ]

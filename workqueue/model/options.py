@@ -10,7 +10,16 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Annotated, Any, TypedDict, get_origin, get_type_hints
 
-from workqueue.model.fields import Name, Parents, QueueName, Retries, TaskReference, Time, UniqueKey
+from workqueue.model.fields import (
+    Name,
+    Parents,
+    Priority,
+    QueueName,
+    Retries,
+    TaskReference,
+    Time,
+    UniqueKey,
+)
 from workqueue.model.jsontext import read_json
 from workqueue.model.text import digest
 from workqueue.model.validation import PositiveSeconds, Seconds
@@ -61,6 +70,9 @@ class HandlerOptions(TypedDict, total=False):
     retries: Annotated[int | None, Option(Retries, "N", "Attempts after the first.", is_kept=False)]
     queue: Annotated[
         str | None, Option(QueueName, "NAME", "The queue to put it in.", is_kept=False)
+    ]
+    priority: Annotated[
+        int | None, Option(Priority, "N", "From -100 to 100. Within a queue, higher runs first.")
     ]
     backoff: Annotated[
         float | timedelta | None, Option(Seconds, "SECONDS", "The wait before the first retry.")

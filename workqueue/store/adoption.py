@@ -5,7 +5,7 @@ from workqueue.model.jsontext import read_json
 from workqueue.model.task import BareTaskSpec
 from workqueue.store.enqueuing import in_steps, refusal_error
 from workqueue.store.new_tasks import NewTask, from_junk, from_spec
-from workqueue.store.protocol import Entry
+from workqueue.store.protocol import Entry, split_level
 from workqueue.store.redis.client import Client
 
 # An entry that WorkQueue made has these too. It comes here if it has lost its record, or if
@@ -24,7 +24,7 @@ def _read_entry(entry: bytes, queue: str) -> NewTask:
             dropped = (*_ENGINE_FIELDS, "id", *(["retries"] if fields.get("inherit") else []))
             fields = {name: value for name, value in fields.items() if name not in dropped}
         spec = BareTaskSpec.parse(fields)
-        spec.queue = spec.queue or queue
+        spec.queue = spec.queue or split_level(queue)[0]
         return from_spec(spec)
     except InvalidInput as error:
         return from_junk(entry, queue, str(error))

@@ -11,7 +11,7 @@ from workqueue.model.jsontext import write_json
 from workqueue.model.options import OPTIONS, wait_ms
 from workqueue.model.task import DEFAULT_QUEUE, TaskOptions, TaskSpec
 from workqueue.model.text import digest, shorten
-from workqueue.store.protocol import Body, encode_type, without_none
+from workqueue.store.protocol import Body, encode_type, level_of, without_none
 
 _encode = msgspec.json.Encoder().encode
 _last_micros = 0
@@ -28,7 +28,7 @@ def new_id() -> str:
 
 
 class NewTask(msgspec.Struct, gc=False):
-    """`type` is encoded. `options` has whatever else lua/lib/create.lua must act on."""
+    """`queue` is a level, and `type` is encoded. lua/lib/create.lua must act on any `options`."""
 
     id: str
     queue: str
@@ -64,7 +64,7 @@ def new_task(
     body = Body(type=task_type, payload=Raw(payload), **of_call)
     for_scripts: dict[str, Any] = {}
     if registered is not None:
-        body.declared, body.backoff = True, registered.backoff
+        body.declared, body.backoff, body.priority = True, registered.backoff, registered.priority
         retries = registered.retries if retries is None else retries
         queue = queue or registered.queue
         if registered.expires:
@@ -83,7 +83,7 @@ def new_task(
         for_scripts["fingerprint"] = _fingerprint(task_type, payload, options)
     return NewTask(
         options.id or new_id(),
-        queue or DEFAULT_QUEUE,
+        level_of(queue or DEFAULT_QUEUE, body.priority),
         encode_type(task_type),
         None if retries is None else str(retries),
         _encode(body),

@@ -30,6 +30,16 @@ def decode_type(encoded: str) -> str:
     return "" if encoded == _EMPTY_TYPE else unquote(encoded)
 
 
+def level_of(queue: str, priority: int | None) -> str:
+    """Where a queue's tasks of one priority wait (lua/lib/priorities.lua)."""
+    return f"{queue}@{priority}" if priority else queue
+
+
+def split_level(level: str) -> tuple[str, int]:
+    queue, _, priority = level.partition("@")
+    return queue, int(priority or 0)
+
+
 class Message(Struct, omit_defaults=True, gc=False):
     pass
 

@@ -116,9 +116,8 @@ class TaskStore:
         reply = self._client.ask("stats", queues=always, with_ages=with_ages)
         return [QueueStats(**queue) for queue in reply.get("queues", ())]
 
-    def queues_with_pending(self) -> list[str]:
-        queues = self.queue_stats([DEFAULT_QUEUE], with_ages=False)
-        return sorted(queue.name for queue in queues if queue.pending)
+    def levels_with_pending(self) -> list[str]:
+        return list(self._client.ask("stats", queues=[DEFAULT_QUEUE]).get("levels", ()))
 
     def failure_groups(self, limit: int) -> FailureGroups:
         reply = self._client.ask("failure_groups", limit=limit)

@@ -3,6 +3,7 @@
 local entries = require('lib.entries')
 local fleet = require('lib.fleet')
 local handlers = require('lib.handlers')
+local priorities = require('lib.priorities')
 local util = require('lib.util')
 local wait_sets = require('lib.wait_sets')
 
@@ -25,9 +26,11 @@ local function has_own_wait_set(queue)
 end
 
 for _, queue in ipairs(profile.queues) do
-  local waits = entries.count_pending(ctx, queue) > ctx:call('ZCARD', keys.held_back .. queue) or
-    ctx:call('HEXISTS', keys.meta, 'retry:' .. queue) == 1 or has_own_wait_set(queue)
-  if waits and ctx:call('SISMEMBER', keys.paused, queue) == 0 then return {has_work = true} end
+  for _, level in ipairs(priorities.levels_of(ctx, queue)) do
+    local waits = entries.count_pending(ctx, level) > ctx:call('ZCARD', keys.held_back .. level) or
+      ctx:call('HEXISTS', keys.meta, 'retry:' .. level) == 1 or has_own_wait_set(level)
+    if waits and ctx:call('SISMEMBER', keys.paused, queue) == 0 then return {has_work = true} end
+  end
 end
 local sees_subscriptions, workers = fleet.is_subscribed(ctx, me), ctx:call('ZRANGE', keys.workers, 0, -1, 'WITHSCORES')
 for i = 1, #workers, 2 do

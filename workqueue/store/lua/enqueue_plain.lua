@@ -5,6 +5,7 @@
 local cleared = require('lib.cleared')
 local format = require('lib.format')
 local permissions = require('lib.permissions')
+local priorities = require('lib.priorities')
 local util = require('lib.util')
 local wakeups = require('lib.wakeups')
 
@@ -16,7 +17,8 @@ if not ctx.stored_format then ctx:call('HSET', keys.meta, 'format', format.VERSI
 for _, run in ipairs(runs) do
   -- A key that is no list fails here, not halfway. The first queue's fails before any task is stored.
   if run.queue ~= runs[1].queue then ctx:call('LLEN', keys.list(run.queue)) end
-  if ctx:call('SADD', keys.queues, run.queue) == 1 and ctx:call('SCARD', keys.queues) > util.MAX_QUEUES then
+  local is_new = ctx:call('SADD', keys.queues, run.queue) == 1
+  if is_new and (priorities.queue_of(run.queue) ~= run.queue or ctx:call('SCARD', keys.queues) > util.MAX_QUEUES) then
     ctx:call('SREM', keys.queues, run.queue)
     return {is_unusual = true}
   end

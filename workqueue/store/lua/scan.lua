@@ -1,9 +1,10 @@
--- Finds tasks in one section: a state, or for `pending` a state and a queue.
+-- Finds tasks in one section: a state, or for `pending` a state and a queue's level.
 -- Takes: section, limit, most (to look at), and maybe queue, type, group, needles, after (the
 -- cursor that the last step returned), newest_first and ended_by.
 -- Returns: ids, bytes, scanned, and cursor unless the section has been read to its end.
 local entries = require('lib.entries')
 local format = require('lib.format')
+local priorities = require('lib.priorities')
 local tasks = require('lib.tasks')
 local util = require('lib.util')
 
@@ -24,7 +25,7 @@ end
 -- Returns true when the step must end.
 local function consider(task, cursor)
   reply.scanned, reply.cursor = reply.scanned + 1, cursor
-  if task and (not input.queue or task.queue == input.queue) and
+  if task and (not input.queue or task.queue == input.queue or priorities.queue_of(task.queue) == input.queue) and
      (not input.type or task.type == input.type) and (not input.needles or mentions_needle(task)) then
     reply.ids[#reply.ids + 1], reply.bytes = task.id, reply.bytes + task.size
   end

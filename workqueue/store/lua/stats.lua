@@ -1,7 +1,8 @@
 -- Counts per queue. Takes: queues (to show even if unused), with_ages.
--- Returns: queues, each with the fields of QueueStats (model/views.py).
+-- Returns: queues, each with the fields of QueueStats (model/views.py); and the levels that have tasks pending.
 local entries = require('lib.entries')
 local held_back = require('lib.held_back')
+local priorities = require('lib.priorities')
 local tasks = require('lib.tasks')
 local util = require('lib.util')
 
@@ -14,7 +15,7 @@ local COUNTS = {
 local ctx = ...
 
 -- A bare entry has no ready_at, so the age is that of the first task behind it.
-local function oldest_age(queue)
+local function oldest_ready_at(queue)
   local ready_at = nil
   for _, most in ipairs({1, entries.READ_CHUNK}) do
     entries.walk(ctx, queue, 0, most, function(kind, id)
@@ -23,22 +24,29 @@ local function oldest_age(queue)
     end)
     if ready_at then break end
   end
-  ready_at = util.earlier(ready_at, ctx:score_at(ctx.keys.held_back .. queue, 0))
-  return ready_at and math.max(ctx.now - math.floor(ready_at / 1000), 0) / 1000
+  return util.earlier(ready_at, ctx:score_at(ctx.keys.held_back .. queue, 0))
 end
 
 local paused = util.set_of(ctx:call('SMEMBERS', ctx.keys.paused))
-local names, queues = util.set_of(ctx:call('SMEMBERS', ctx.keys.queues)), {}
+local names, queues, with_pending = {}, {}, {}
+for _, level in ipairs(ctx:call('SMEMBERS', ctx.keys.queues)) do names[priorities.queue_of(level)] = true end
 for name in pairs(paused) do names[name] = true end
 for _, name in ipairs(ctx.input.queues) do names[name] = true end
 for name in pairs(names) do
-  local stats = {name = name, paused = paused[name] or false, pending = entries.count_pending(ctx, name)}
-  for field, measure in pairs(COUNTS) do
-    stats[field] = tonumber(ctx:call('HGET', ctx.keys.meta, measure .. ':' .. name)) or 0
+  local stats, oldest = {name = name, paused = paused[name] or false, pending = 0, held_back = 0}, nil
+  for _, level in ipairs(priorities.levels_of(ctx, name)) do
+    for field, measure in pairs(COUNTS) do
+      stats[field] = (stats[field] or 0) + (ctx:call('HGET', ctx.keys.meta, measure .. ':' .. level) or 0)
+    end
+    local pending = entries.count_pending(ctx, level)
+    if pending > 0 then
+      with_pending[#with_pending + 1], stats.pending = level, stats.pending + pending
+      stats.held_back = stats.held_back + (stats.paused and pending or held_back.count(ctx, level))
+      oldest = util.earlier(oldest, ctx.input.with_ages and oldest_ready_at(level) or nil)
+    end
   end
-  stats.held_back = (stats.paused or stats.pending == 0) and stats.pending or held_back.count(ctx, name)
   stats.ready = stats.pending - stats.held_back
-  stats.oldest_age = ctx.input.with_ages and stats.pending > 0 and oldest_age(name) or cjson.null
+  stats.oldest_age = oldest and math.max(ctx.now - math.floor(oldest / 1000), 0) / 1000 or cjson.null
   queues[#queues + 1] = stats
 end
-return {queues = queues}
+return {queues = queues, levels = with_pending}

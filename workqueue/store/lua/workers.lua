@@ -1,5 +1,6 @@
 -- The live workers. Returns: workers (id, profile, seen_at, stopping, running).
 local fleet = require('lib.fleet')
+local priorities = require('lib.priorities')
 local tasks = require('lib.tasks')
 
 local MAX_SHOWN = 200
@@ -12,7 +13,8 @@ for _, worker in ipairs(workers) do
     if task and task.lease then
       worker.running = worker.running or {}
       table.insert(worker.running,
-        {id = task.id, type = task.type, queue = task.queue, started_at = tonumber(task.lease.started)})
+        {id = task.id, type = task.type, queue = priorities.queue_of(task.queue),
+         started_at = tonumber(task.lease.started)})
     end
   end
 end

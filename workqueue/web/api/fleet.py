@@ -8,6 +8,7 @@ from workqueue.model.limit import LimitSpec
 from workqueue.model.schedule import ScheduleSpec
 from workqueue.model.validation import InputModel
 from workqueue.model.views import HistoryStats, LimitInfo, QueueStats, ScheduleInfo, WorkerInfo
+from workqueue.store.protocol import split_level
 from workqueue.web.api.openapi import Operation, view_of
 from workqueue.web.current import admin, mounted
 from workqueue.web.reading import read_body, read_query
@@ -75,7 +76,9 @@ def get_schedule(name: str) -> Response:
 def put_schedule(name: str) -> Response:
     """Set or replace a schedule."""
     spec = ScheduleSpec.parse(read_body())
-    spec.task.queue = prepare(mounted().wq.registry, TaskRequest.of(spec.task)).queue
+    level = prepare(mounted().wq.registry, TaskRequest.of(spec.task)).queue
+    spec.task.queue, priority = split_level(level)
+    spec.task.priority = priority or spec.task.priority
     return json_reply(admin().schedules.put(name, spec))
 
 

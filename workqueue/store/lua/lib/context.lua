@@ -34,6 +34,7 @@ function context.run(script, key_names, args)
     entries_per_read = 4, stale_queues = nil,   -- entries.lua
     wait_sets = {}, rings = {},                 -- wait_sets.lua
     published = nil, in_use = nil,              -- rules.lua
+    levels = nil,                               -- priorities.lua
     sets_measured = nil,                        -- held_back.lua
     queues_to_notify = {}, wait_set_news = {},  -- wakeups.lua
     changed_groups = {},                        -- failures.lua

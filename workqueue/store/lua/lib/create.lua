@@ -3,6 +3,7 @@
 -- the id), and the options that model/options.py marks as being for the scripts.
 local debounce = require('lib.debounce')
 local dependencies = require('lib.dependencies')
+local priorities = require('lib.priorities')
 local rules = require('lib.rules')
 local states = require('lib.states')
 local tasks = require('lib.tasks')
@@ -21,6 +22,7 @@ local function forget_if_unused(ctx, queue)
   end
   if ctx:exists(keys.list(queue), keys.held_back .. queue) then return end
   ctx:write('SREM', keys.queues, queue)
+  ctx:write('SREM', keys.levels, queue)
   ctx:delete(keys.wakeup .. queue)
   ctx:write('HDEL', keys.sorted, queue)
   for _, name in ipairs({'taken', 'total-completed', 'total-failed', 'total-expired'}) do
@@ -151,7 +153,10 @@ function create.store(ctx, new_tasks)
       if new.debounce then debounce.leave_receipt(ctx, new) end
     end
   end
-  for queue in pairs(queues) do ctx:write('SADD', ctx.keys.queues, queue) end
+  for queue in pairs(queues) do
+    ctx:write('SADD', ctx.keys.queues, queue)
+    if priorities.queue_of(queue) ~= queue then ctx:write('SADD', ctx.keys.levels, queue) end
+  end
 end
 
 return create

@@ -2,6 +2,7 @@
 -- of its record. Removing one from the middle would scan the list, so it is marked stale instead.
 local cleared = require('lib.cleared')
 local format = require('lib.format')
+local priorities = require('lib.priorities')
 local tasks = require('lib.tasks')
 local util = require('lib.util')
 
@@ -108,7 +109,7 @@ function entries.drop_stale_head(ctx, queue)
     stale = stale + 1
   end)
   entries.drop_head(ctx, queue, stale)
-  if not ctx:exists(ctx.keys.list(queue)) then ctx:delete(ctx.keys.wakeup .. queue) end
+  if not ctx:exists(ctx.keys.list(queue)) then ctx:delete(ctx.keys.wakeup .. priorities.queue_of(queue)) end
   return has_stale_head(ctx, queue)
 end
 

@@ -3,6 +3,7 @@ local admission = require('lib.admission')
 local entries = require('lib.entries')
 local format = require('lib.format')
 local limits = require('lib.limits')
+local priorities = require('lib.priorities')
 local rules = require('lib.rules')
 local sorting = require('lib.sorting')
 local sources = require('lib.sources')
@@ -26,6 +27,30 @@ local function begin(ctx, worker, fetch)
   for pool, count in pairs(fetch.room) do fetch.full_from_start[pool] = count == 0 end
 end
 
+-- Every level of the worker's queues, each with the `share` of its queue.
+local function levels_for(ctx, shares)
+  local levels = {}
+  for _, share in ipairs(shares) do
+    share.pass, share.turn = share.pass or 0, share.turn or 0
+    for _, name in ipairs(priorities.levels_of(ctx, share.name)) do
+      levels[#levels + 1] = {name = name, share = share}
+    end
+  end
+  return levels
+end
+
+-- For each queue that has tasks, its highest level that has. Each leads to the next `lower` one.
+local function open_sources(ctx, levels)
+  local paused, open, last = util.set_of(ctx:call('SMEMBERS', ctx.keys.paused)), {}, {}
+  for _, level in ipairs(levels) do
+    if not paused[level.share.name] and sources.open(ctx, level) then
+      if last.share == level.share then last.lower = level else open[#open + 1] = level end
+      last = level
+    end
+  end
+  return open
+end
+
 -- A paused queue is sorted too, since its tasks must expire on time.
 local function sort(ctx, queues)
   for _, queue in ipairs(queues) do
@@ -44,18 +69,21 @@ local function share_out(ctx, open)
     local best, most = 1, fetch.wanted
     if #open > 1 and not fetch.strict then
       for i = 2, #open do
-        if open[i].pass < open[best].pass then best = i end
+        if open[i].share.pass < open[best].share.pass then best = i end
       end
       most = math.ceil(fetch.wanted / 16)
     end
-    local source, before = open[best], #fetch.claimed
+    local source, share, before = open[best], open[best].share, #fetch.claimed
+    local is_strict = fetch.strict or source.lower
     if sources.take(ctx, source, most) then
-      reached, fetch.runs[#fetch.runs + 1] = source.pass, {source.name, #fetch.claimed - before}
-      source.pass, source.turn = source.pass + (#fetch.claimed - before) / source.weight, source.turn + 1
-    elseif admission.has_budget(ctx) and (source.is_empty or not fetch.strict) and not source.has_bare_head then
-      table.remove(open, best)
-    else
+      reached, fetch.runs[#fetch.runs + 1] = share.pass, {share.name, #fetch.claimed - before}
+      share.pass, share.turn = share.pass + (#fetch.claimed - before) / share.weight, share.turn + 1
+    elseif not admission.has_budget(ctx) or (is_strict and not source.is_empty) or source.has_bare_head then
       break
+    elseif source.lower then
+      open[best] = source.lower
+    else
+      table.remove(open, best)
     end
   end
   return reached
@@ -71,7 +99,7 @@ local function close(ctx, queue)
   end
   if is_empty then
     ctx.queues_to_notify[queue.name] = nil
-    ctx:delete(ctx.keys.wakeup .. queue.name, ctx.keys.stale .. queue.name)
+    ctx:delete(ctx.keys.wakeup .. queue.share.name, ctx.keys.stale .. queue.name)
   elseif queue.popped then
     ctx.queues_to_notify[queue.name] = true
   end
@@ -81,13 +109,11 @@ end
 -- Returns the fetch's part of a FetchReply, and the claimed entries.
 function fetching.run(ctx, worker, fetch)
   begin(ctx, worker, fetch)
-  if fetch.has_rules then sort(ctx, fetch.queues) end
-  local paused, open = util.set_of(ctx:call('SMEMBERS', ctx.keys.paused)), {}
-  for _, queue in ipairs(fetch.queues) do
-    if not paused[queue.name] then open[#open + 1] = sources.open(ctx, queue) end
-  end
+  local levels = levels_for(ctx, fetch.queues)
+  if fetch.has_rules then sort(ctx, levels) end
+  local open = open_sources(ctx, levels)
   local reached = share_out(ctx, open)
-  for _, queue in ipairs(fetch.queues) do
+  for _, queue in ipairs(levels) do
     if queue.batch and #queue.batch > 0 then
       states.move_batch(ctx, {state = 'pending', queue = queue.name, ids = queue.batch}, 'active', fetch.lease)
     end
@@ -96,21 +122,22 @@ function fetching.run(ctx, worker, fetch)
   limits.save_slots(ctx)
 
   local reply = {
-    queues = {}, bare = fetch.bare, rated = fetch.rated, expiring = fetch.expiring, runs = fetch.runs,
+    bare = fetch.bare, rated = fetch.rated, expiring = fetch.expiring, runs = fetch.runs,
     has_rules = fetch.has_rules, has_sorted_some = fetch.has_sorted_some, has_unsorted = fetch.has_unsorted,
   }
   if #open == 0 and not fetch.is_unfinished then
     reply.unfilled = {room = fetch.room, cohort = fetch.cohort}
+  else
+    -- An idle queue banks no credit, and once all are idle none owes anything.
+    reply.queues = fetch.queues
+    for _, share in ipairs(reply.queues) do
+      share.pass, share.turn = math.max(share.pass - reached, 0), share.turn % 2
+    end
   end
-  for i, queue in ipairs(fetch.queues) do
+  for _, queue in ipairs(levels) do
     if close(ctx, queue) and queue.name == 'default' then reply.default_is_empty = true end
     if queue.has_wait_sets or fetch.passed_over > 0 then
       reply.due = util.earlier(reply.due, wait_sets.next_opening(ctx, queue.name))
-    end
-    -- An idle queue banks no credit, and once all are idle none owes anything.
-    if not reply.unfilled then
-      reply.queues[i] = {name = queue.name, weight = queue.weight, turn = queue.turn and queue.turn % 2,
-                         pass = math.max((queue.pass or 0) - reached, 0)}
     end
   end
   return reply, fetch.claimed

@@ -4,6 +4,7 @@ local keys = {}
 local NAMES = {
   meta = 'meta',                  -- hash: format version, counts per queue, bytes of history
   queues = 'queues',              -- set of queue names
+  levels = 'levels',              -- set of those that hold one priority of a queue (see priorities.lua)
   paused = 'paused',              -- set of queue names
   chart = 'chart',                -- hash: "minute series" -> number, for the last day
 

@@ -111,7 +111,6 @@ function sources.open(ctx, queue)
   queue.is_empty = not ctx:exists(ctx.keys.list(queue.name), held_back)
   if queue.is_empty then return nil end
   queue.has_wait_sets = ctx:exists(held_back)
-  queue.pass, queue.turn = queue.pass or 0, queue.turn or 0
   queue.chunk, queue.popped, queue.batch = {{}, {}, {}, {}, 1}, 0, {}
   return queue
 end
@@ -124,7 +123,7 @@ end
 -- with both, so that neither the keys nor the rest can keep every thread to themselves.
 function sources.take(ctx, source, most)
   if not source.has_wait_sets then return take_from_list(ctx, source, most) end
-  if source.turn % 2 == 0 and has_turns_left(source) and turns.take(ctx, source, next_in_list(ctx, source)) then
+  if source.share.turn % 2 == 0 and has_turns_left(source) and turns.take(ctx, source, next_in_list(ctx, source)) then
     return true
   end
   return take_from_type_sets(ctx, source) or take_from_list(ctx, source, has_turns_left(source) and 1 or most) or

@@ -4,6 +4,7 @@ local deadlines = require('lib.deadlines')
 local dependencies = require('lib.dependencies')
 local fleet = require('lib.fleet')
 local handlers = require('lib.handlers')
+local priorities = require('lib.priorities')
 local references = require('lib.references')
 local results = require('lib.results')
 local rules = require('lib.rules')
@@ -45,7 +46,7 @@ local function survey_fleet(ctx, workers, task)
     end
     local retries = worker.profile.retries[task.type]
     found.retries = found.retries or retries
-    if worker.queues[task.queue] then
+    if worker.queues[priorities.queue_of(task.queue)] then
       found.is_served = true
       if handlers.takes(ctx, worker.profile, task.type) then
         found.taken_as = retries and 'registered' or 'fallback'
@@ -72,7 +73,8 @@ end
 local function view_of(task)
   local extra, lease = task.extra, task.lease or {}
   return {
-    id = task.id, state = task.state, queue = task.queue, retries = tonumber(extra.left or task.retries),
+    id = task.id, state = task.state, queue = priorities.queue_of(task.queue),
+    retries = tonumber(extra.left or task.retries),
     created_at = tonumber(task.created), run_at = extra.due, cancel_requested = extra.cancel,
     started_at = tonumber(lease.started or ''), ended_at = tonumber(lease.ended or ''),
     worker = lease.worker, failures = extra.attempts, reason = extra.reason, waits = extra.waits,
@@ -97,7 +99,7 @@ function views.describe(ctx, ids, links)
         workers = workers or fleet.live_workers(ctx)
         surveys[subject] = surveys[subject] or survey_fleet(ctx, workers, task)
         for name, value in pairs(surveys[subject]) do view[name] = view[name] or value end
-        view.is_paused = task.state == 'pending' and ctx:call('SISMEMBER', keys.paused, task.queue) == 1
+        view.is_paused = task.state == 'pending' and ctx:call('SISMEMBER', keys.paused, view.queue) == 1
       end
       if task.state == 'pending' then
         rule_of[task.type] = rule_of[task.type] or rules.of(ctx, task.type)

@@ -1,4 +1,5 @@
 -- Idle workers wait in BLPOP on the wake-up lists of their queues, and on one of their own.
+local priorities = require('lib.priorities')
 local util = require('lib.util')
 local wait_sets = require('lib.wait_sets')
 
@@ -6,7 +7,8 @@ local wakeups = {SOON = 1500}   -- ms; an idle worker learns of anything later b
 
 -- It wakes one worker, which wakes the next if it leaves work behind.
 function wakeups.notify(ctx, name)
-  if not ctx:exists(ctx.keys.wakeup .. name) then ctx:call('RPUSH', ctx.keys.wakeup .. name, 1) end
+  local list = ctx.keys.wakeup .. priorities.queue_of(name)
+  if not ctx:exists(list) then ctx:call('RPUSH', list, 1) end
 end
 
 -- The worker of an active task then sends a heartbeat, from which it learns why.
