@@ -1,11 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
-LEAN_ON_LIBRARIES := tests/arq tests/servers tests/test_contract.py tests/test_dashboard.py \
+LEAN_ON_LIBRARIES := tests/arq tests/contrib tests/servers tests/test_contract.py tests/test_dashboard.py \
 	tests/test_settings.py tests/engine/test_schedules.py \
-	$(patsubst %,tests/cli/test_%.py,actions command enqueue enqueue_file reloading reports) \
+	$(patsubst %,tests/cli/test_%.py,actions command enqueue enqueue_file reloading reports wear) \
 	$(patsubst %,tests/python/test_%.py,arguments equal_values fake_queue signatures spans) \
 	$(patsubst %,tests/web/test_%.py,access input stalled_requests telemetry)
 CLIENTS := tests/web/clients
+EXTRAS := django local otel sentry sqlalchemy testing
 
 .PHONY: run run-producer run-worker redis-up test test-slow test-oldest test-browser lint lint-lua coverage build \
 	bench bench-scale bench-workflows chaos soak requirements sample-logs docker-up docker-down
@@ -26,7 +27,7 @@ test: lint
 	$(BIN)/python -m compileall -q workqueue  # the tests start it hundreds of times
 	$(BIN)/pytest -n 3
 
-test-slow: .venv/dev-ready $(CLIENTS)/node_modules  ## Chaos, freezes, crashes and generated clients
+test-slow: .venv/dev-ready $(CLIENTS)/node_modules  ## Chaos, crashes, generated clients and Postgres
 	$(BIN)/pytest -n 2 -m slow
 
 test-oldest: .venv-oldest/ready  ## The tests that lean on a library, with each at its floor
@@ -95,7 +96,7 @@ $(CLIENTS)/node_modules: $(CLIENTS)/package-lock.json  # needs Node.js 26
 	@touch $@
 
 .venv/dev-ready: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[local,otel,testing,dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[django,local,otel,sentry,sqlalchemy,testing,dev]'
 	$(BIN)/python -m pip install --quiet --no-deps arq  # it would hold redis-py at 5
 	@touch $@ .venv/run-ready
 
@@ -103,8 +104,8 @@ $(CLIENTS)/node_modules: $(CLIENTS)/package-lock.json  # needs Node.js 26
 .venv-oldest/ready: pyproject.toml .venv/dev-ready
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-oldest
 	$(BIN)/uv pip compile --quiet --python .venv-oldest --resolution lowest-direct \
-		--extra local --extra otel --extra testing pyproject.toml > .venv-oldest/floors.txt
+		$(EXTRAS:%=--extra %) pyproject.toml > .venv-oldest/floors.txt
 	$(BIN)/uv pip install --quiet --python .venv-oldest --requirements .venv-oldest/floors.txt \
-		--editable . arq eventlet gevent httpx hypothesis numpy opentelemetry-sdk psutil \
-		pytest-timeout pytest-xdist trustme
+		--editable . aiosqlite arq eventlet gevent httpx hypothesis numpy opentelemetry-sdk \
+		'psycopg[binary,pool]' pytest-timeout pytest-xdist trustme
 	@touch $@

@@ -17,14 +17,18 @@ from workqueue.errors import (
 lazy from workqueue.client.app import WorkQueue
 lazy from workqueue.client.current import CurrentTask, current_task
 lazy from workqueue.client.handle import TaskHandle
+lazy from workqueue.client.held import HeldTasks
+lazy from workqueue.client.submit import OutgoingTask
 lazy from workqueue.model.limit import Limit
 
 __version__ = "0.1.0"
 __all__ = [
     "Conflict",
     "CurrentTask",
+    "HeldTasks",
     "InvalidInput",
     "Limit",
+    "OutgoingTask",
     "RedisUnavailable",
     "Retry",
     "SkipRetry",

@@ -7,9 +7,13 @@ from typing import Self
 
 
 class WorkQueueError(Exception):
-    """The root of WorkQueue's errors. `code` is the stable name that the HTTP API gives."""
+    """The root of WorkQueue's errors. `code` is the stable name that the HTTP API gives.
+
+    One that a database's commit raises has the ids of the tasks that were `not_queued`.
+    """
 
     code = "error"
+    not_queued: Sequence[str] = ()
 
     def at(self, where: str) -> Self:
         """The same error, saying which task of a batch or a file it is about."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import yaml
 from dotenv import dotenv_values
@@ -60,6 +60,12 @@ def _as_weights(value: Any) -> Any:
     }
 
 
+def _has_a_unit(size: ByteSize) -> ByteSize:
+    if size < 10 * MIB:
+        raise ValueError("must be a size with its unit, such as 500MB, and 10MiB at least")
+    return size
+
+
 def _fits_a_header(token: SecretStr) -> SecretStr:
     if not re.fullmatch(r"[ -~]+", token.get_secret_value()):
         raise ValueError("must be printable ASCII, since it travels in a header")
@@ -85,6 +91,8 @@ Namespace = Annotated[
         matching(re.compile(r"[\w.:-]{1,100}", re.ASCII).fullmatch, "must be letters, digits, _.:-")
     ),
 ]
+Memory = Annotated[ByteSize, AfterValidator(_has_a_unit)]
+LogFormat = Annotated[Literal["text", "json"], BeforeValidator(lambda name: str(name).lower())]
 Host = Annotated[
     str,
     AfterValidator(lambda host: host.removeprefix("[").removesuffix("]")),
@@ -117,9 +125,15 @@ class Settings(InputModel):
     child_processes: Count = min(os.cpu_count() or 1, 8)
     burst_tasks: Annotated[int, Field(ge=0), AsNumber] | None = None
     burst_awaits_delayed: bool = False
+    max_tasks: Annotated[
+        Annotated[int, Field(ge=1), AsNumber] | None, BeforeValidator(_none_if_off)
+    ] = None
+    max_memory: Annotated[Memory | None, BeforeValidator(_none_if_off)] = None
     grace: Seconds = 25
     lease: Annotated[Seconds, Field(ge=1)] = 60
     log_file: Annotated[str | None, BeforeValidator(_none_if_off)] = "logs.txt"
+    log_format: LogFormat = "text"
+    task_logs: bool = False
 
     keep_completed: Seconds = DAY
     keep_failed: Seconds = 30 * DAY
@@ -147,7 +161,7 @@ def near_misses(variables: Iterable[str]) -> Iterator[tuple[str, str]]:
 
 
 def load_settings(
-    config: Path | None, defaults: Mapping[str, Any], /, **overrides: Any
+    config: Path | None, defaults: Mapping[str, Any], source_of_overrides: str, /, **overrides: Any
 ) -> Settings:
     config = config or next(filter(Path.exists, CONFIG_FILES), None)
     given: dict[str, Any] = {}
@@ -157,7 +171,7 @@ def load_settings(
         (str(config), _from_yaml(config) if config else {}),
         (str(ENV_FILE), _from_variables(read_env_file())),
         ("the environment", _from_variables(os.environ)),
-        ("the arguments", overrides),
+        (source_of_overrides, overrides),
     ):
         for field, value in values.items():
             value = value.strip() if isinstance(value, str) else value

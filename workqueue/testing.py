@@ -34,15 +34,16 @@ class FakeQueue:
         self._app, self._apps = app, (app, *others)
 
     def __enter__(self) -> FakeQueue:
-        connect = fake_connector()
+        connect, self._entered = fake_connector(), ExitStack()
         for app in self._apps:
             app.connect_with(connect)
+            self._entered.callback(app.connect_with, None)
+            self._entered.enter_context(app.under_test())
             app.counters.reset({})
         return self
 
     def __exit__(self, *_: object) -> None:
-        for app in self._apps:
-            app.connect_with(None)
+        self._entered.close()
 
     def enqueued(self, task_type: str | None = None) -> list[TaskInfo]:
         """The tasks that have not ended, oldest first."""

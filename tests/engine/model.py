@@ -40,6 +40,7 @@ class Model:
     claim: tuple[str, str] | None = None
     revoked: dict[tuple[str, str], bool] = field(default_factory=dict)  # is it still charged?
     children: list[Model] = field(default_factory=list)
+    priority: int = 0
     created: int = 0
     pending_since: int = 0
     has_turn: bool = False

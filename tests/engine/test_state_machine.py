@@ -41,6 +41,7 @@ PERMANENT_KEYS = {
     "meta",
     "queues",
     "chart",
+    "levels",
     "limits",
     "rules",
     "reserved",
@@ -104,7 +105,10 @@ class Queue(RuleBasedStateMachine):
         handle = self.wq.enqueue(task_type, payload, depends_on=[p.id for p in parents], **options)
         is_delayed = bool(options.get("delay") or options.get("debounce"))
         fields = *payload.values(), retries, unique, parents, is_delayed, expires, self.clock
-        return Model(handle.id, task_type, queue, *fields, created=self.clock.hour)
+        priority = options.get("priority", 0)
+        return Model(
+            handle.id, task_type, queue, *fields, priority=priority, created=self.clock.hour
+        )
 
     def add(self, task, *parents):
         self.tasks.append(task)
@@ -124,6 +128,7 @@ class Queue(RuleBasedStateMachine):
         unique=st.sampled_from([None, None, "key"]),
         is_delayed=st.sampled_from([False, False, True]),
         parent_picks=st.lists(picks, max_size=2),
+        priority=st.sampled_from([0, 0, 0, 5, -5]),
         count=st.integers(1, 3),
     )
     def enqueue(self, is_delayed, parent_picks, count, **fields):
@@ -212,7 +217,7 @@ class Queue(RuleBasedStateMachine):
         return not any(
             other.has_turn
             or (
-                (other.state, other.queue) == ("pending", task.queue)
+                (other.state, other.queue, other.priority) == ("pending", task.queue, task.priority)
                 and other.pending_since < task.pending_since
             )
             for other in same_key
@@ -260,7 +265,8 @@ class Queue(RuleBasedStateMachine):
 
     def fail(self, task, outcome):
         (worker, token), delay = task.claim, HOUR * 1000 if outcome == "back off" else 0
-        report = Report(task.id, token, "retry" if task.retries else "fail", "error", None, "group")
+        verdict = "retry" if task.retries else "fail"
+        report = Report(task.id, token, verdict, "error", group=task.type)  # a group has one type
         report.retries_left, report.delay = task.retries - 1, delay
         if outcome == "pause":
             report.pause = HOUR * 1000
@@ -296,7 +302,7 @@ class Queue(RuleBasedStateMachine):
             task.failures -= 1
             task.revoked[claim] = False
         if outcome == "fail":
-            self.report(worker, [Report(task.id, token, "fail", "error", group="group")])
+            self.report(worker, [Report(task.id, token, "fail", "error", group=task.type)])
         elif outcome == "complete":
             self.report(worker, completions=[Completion(token, [task.id], 100)])
             if still_counts and task.state == "active" and task.type != "plain":

@@ -33,7 +33,7 @@ def test_the_reply_is_the_task_and_where_to_find_it(api):
         **dict.fromkeys(["run_at", "started_at", "ended_at", "progress", "result", "error"]),
         "expires_at": None,
         "mapped_by": None,
-        **{name: [] for name in ("depends_on", "dependents", "attempts", "steps")},
+        **{name: [] for name in ("depends_on", "dependents", "attempts", "steps", "logs")},
         "queue": "high",
         "state": "pending",
         "waiting_for": "a worker: there is no live worker on the queue high",

@@ -19,7 +19,8 @@ def test_filters_combine(api):
     assert listed(api, state="Scheduled") == listed(api, type="pdf/A4") == ["c"]
     assert listed(api, queue="LOW") == ["b", "c"]
     assert listed(api, queue="low", type="mail") == listed(api, q='a/"b"') == ["b"]
-    assert listed(api, q="ZOË@example") == listed(api, q="example") == ["a"]
+    assert listed(api, q="ZOË@example") == ["a"]
+    assert listed(api, q="example") == ["a", "c"]
     assert listed(api, q="mail") == listed(api, state="failed") == listed(api, queue="no") == []
 
 

@@ -41,7 +41,7 @@ class TaskFilter(InputModel):
     queue: QueueName | None = None
     type: Annotated[str, Field(max_length=MAX_TYPE_LENGTH)] | None = None
     q: Annotated[str, Field(max_length=500)] | None = Field(
-        None, description="Text in the payload or the error, in any letter case."
+        None, description="Text in the payload, the metadata or the error, in any letter case."
     )
     group: Name | None = Field(None, description="A failure group's id.")
 
@@ -89,9 +89,11 @@ def _mentions(task: TaskInfo, text: str | None) -> bool:
     if not text:
         return True
     wanted = text.casefold()
-    payload = to_json(task.payload).decode().casefold()
+    json = (
+        b"\n".join(map(to_json, (task.payload, *filter(None, [task.metadata])))).decode().casefold()
+    )
     as_json = to_json(wanted).decode()[1:-1]
-    return wanted in (task.error or "").casefold() or wanted in payload or as_json in payload
+    return wanted in (task.error or "").casefold() or wanted in json or as_json in json
 
 
 def _read_cursor(cursor: str | None) -> tuple[_Section, str | None]:

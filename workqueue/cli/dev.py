@@ -19,10 +19,11 @@ def dev(target: str | None, config: Path | None) -> None:
 
 
 @main.command
+@click.argument("target", required=False)
 @config_option
-def redis(config: Path | None) -> None:
+def redis(target: str | None, config: Path | None) -> None:
     """Run a local Redis at REDIS_URL, with its data in .workqueue/."""
-    serve_redis(config)
+    serve_redis(target, config)
 
 
 @main.command

@@ -23,7 +23,9 @@ filter_options = all_of(
     click.option("--failed", is_flag=True, help="Short for --state failed."),
     click.option("--queue", metavar="NAME", help="Only tasks in this queue."),
     click.option("--type", metavar="TYPE", help="Only tasks of this type."),
-    click.option("--search", metavar="TEXT", help="Only with this in the payload or the error."),
+    click.option(
+        "--search", metavar="TEXT", help="Only with this in its payload, metadata or error."
+    ),
     click.option("--group", metavar="ID", help="Only this group from `workqueue failures`."),
 )
 
@@ -84,7 +86,7 @@ def tasks(app: WorkQueue, every_page: bool, as_json: bool, **query: Any) -> None
 @operator_command
 @click.argument("task_id", metavar="ID")
 def show(app: WorkQueue, task_id: str, as_json: bool) -> None:
-    """Show one task, with its steps, its attempts and their tracebacks."""
+    """Show one task, with its steps, its attempts, their tracebacks and its log."""
     task = app.admin.get(task_id.strip())
     if as_json:
         print_json(task)
@@ -123,6 +125,8 @@ def show(app: WorkQueue, task_id: str, as_json: bool) -> None:
         click.echo(f"\nAttempt {attempt.number} on {cell(attempt.worker)}, {_span(attempt)}")
         if failure := attempt.traceback or attempt.error:
             click.echo(indent(inert_lines(failure.rstrip()), "  "))
+    if task.logs:
+        click.echo("\nLog\n" + indent(inert_lines("\n".join(task.logs)), "  "))
 
 
 def _length(span: AttemptInfo | StepInfo) -> str | None:

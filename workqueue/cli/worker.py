@@ -33,13 +33,16 @@ lazy from workqueue.worker.fetch_requests import queue_weights
 @click.option("--processes", type=click.IntRange(1, 1000), help="Keep this many workers alive.")
 @click.option("--concurrency", metavar="N", help="Threads for sync handlers.")
 @click.option("--queues", metavar="NAME[:WEIGHT],...", help="The queues to serve.")
+@click.option("--max-tasks", metavar="N", help="Replace a process once it has run this many.")
+@click.option("--max-memory", metavar="SIZE", help="Replace a process that has grown past this.")
 @service_options
 @click.version_option(__version__, prog_name="workqueue")
 def worker(
     script: Script | None, /, check: bool, watch: list[Path], processes: int | None, **flags: Any
 ) -> None:
     """Run tasks. TARGET is like myapp.tasks:wq; without it, this folder's worker.py."""
-    settings = {name: flags.pop(name) for name in ("concurrency", "queues")}
+    names = ("concurrency", "queues", "max_tasks", "max_memory")
+    settings = {name: flags.pop(name) for name in names}
     launch = Launch(script=script, settings=settings, **flags)
     if check:
         launch.run("worker", _check)

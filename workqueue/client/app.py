@@ -2,16 +2,19 @@
 
 import asyncio
 import inspect
+import pkgutil
 from annotationlib import Format
 from collections.abc import Callable, Coroutine, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol, Unpack, overload
 
 from workqueue.admin import Admin
 from workqueue.client.function import TaskFunction
 from workqueue.client.handle import TaskHandle
+from workqueue.client.held import Hold, submit_or_hold
 from workqueue.client.registration import Registration, make_handler
 from workqueue.client.registry import (
     CheckTask,
@@ -21,14 +24,18 @@ from workqueue.client.registry import (
     fallback_handler,
     name_of,
 )
-from workqueue.client.submit import BY_INDEX, TaskRequest, submit
+from workqueue.client.submit import BY_INDEX, TaskRequest
 from workqueue.errors import InvalidInput, SetupError
 from workqueue.model.counters import Counters
 from workqueue.model.health import Stall
-from workqueue.model.options import Options
+from workqueue.model.options import CallOptions
 from workqueue.model.schedule import ScheduleSpec
 from workqueue.settings import Settings, load_settings
 from workqueue.store import Connect, Store
+
+type Payload = Mapping[str, Any]
+
+_SQLALCHEMY = "workqueue.contrib.sqlalchemy:hold_in"
 
 
 class TaskDecorator(Protocol):
@@ -55,6 +62,9 @@ def _taking(hook: Hook, *parameters: str) -> Hook:
 
 class WorkQueue:
     """Settings come from the environment, or as arguments. They are read on first use."""
+
+    source_of_overrides = "the arguments"
+    runs_one_at_a_time = False  # in a worker: for handlers that share a test's database connection
 
     def __init__(
         self, redis_url: str | None = None, *, config: str | Path | None = None, **settings: Any
@@ -96,7 +106,9 @@ class WorkQueue:
 
     @cached_property
     def settings(self) -> Settings:
-        return load_settings(self._config, self._defaults, **self._overrides)
+        return load_settings(
+            self._config, self._defaults, self.source_of_overrides, **self._overrides
+        )
 
     @cached_property
     def store(self) -> Store:
@@ -166,6 +178,13 @@ class WorkQueue:
         self.registry.check_task = _taking(check_task, "task_type", "payload")
         return check_task
 
+    def on_enqueue[F: Hook](self, hook: F) -> F:
+        """Call `hook(task)` for each task that is enqueued. It may change `task.metadata`."""
+        if inspect.iscoroutinefunction(hook):
+            raise SetupError(f"the hook {name_of(hook)} must not be async, since enqueue() is not")
+        self.registry.on_enqueue.append(_taking(hook, "task"))
+        return hook
+
     def on_start[F: Hook](self, hook: F) -> F:
         """Call `hook()` in each worker and child process before its first task."""
         self.registry.on_start.append(_taking(hook))
@@ -192,25 +211,52 @@ class WorkQueue:
         return around
 
     def enqueue(
-        self, task_type: str, payload: Mapping[str, Any] | None = None, **options: Unpack[Options]
+        self, task_type: str, payload: Payload | None = None, **options: Unpack[CallOptions]
     ) -> TaskHandle[Any]:
-        return self.submit(TaskRequest.parse({**options, "type": task_type, "payload": payload}))
+        on_commit = options.pop("on_commit", None)
+        task = TaskRequest.parse({**options, "type": task_type, "payload": payload})
+        return self.submit(task, on_commit=on_commit)
 
-    def submit(self, task: TaskRequest) -> TaskHandle[Any]:
+    def submit(self, task: TaskRequest, *, on_commit: object = None) -> TaskHandle[Any]:
         """Check and enqueue a task that has been read already, as by web.read_task()."""
-        return self.handle(submit(self, [task]).ids[0])
+        return submit_or_hold(self, [task], None, on_commit)[0]
 
-    def enqueue_many(self, tasks: Iterable[Mapping[str, Any]]) -> list[TaskHandle[Any]]:
+    def enqueue_many(
+        self, tasks: Iterable[Mapping[str, Any]], *, on_commit: object = None
+    ) -> list[TaskHandle[Any]]:
         """Each mapping has a task's fields. All are checked before any is queued."""
-        return list(map(self.handle, submit(self, map(TaskRequest.parse, tasks), BY_INDEX).ids))
+        return submit_or_hold(self, map(TaskRequest.parse, tasks), BY_INDEX, on_commit)
 
     async def aenqueue(
-        self, task_type: str, payload: Mapping[str, Any] | None = None, **options: Unpack[Options]
+        self, task_type: str, payload: Payload | None = None, **options: Unpack[CallOptions]
     ) -> TaskHandle[Any]:
-        return await asyncio.to_thread(self.enqueue, task_type, payload, **options)
+        enqueue = partial(self.enqueue, task_type, payload, **options)
+        return await self.call_async(enqueue, options.get("on_commit"))
 
-    async def aenqueue_many(self, tasks: Iterable[Mapping[str, Any]]) -> list[TaskHandle[Any]]:
-        return await asyncio.to_thread(self.enqueue_many, tasks)
+    async def aenqueue_many(
+        self, tasks: Iterable[Mapping[str, Any]], *, on_commit: object = None
+    ) -> list[TaskHandle[Any]]:
+        enqueue = partial(self.enqueue_many, tasks, on_commit=on_commit)
+        return await self.call_async(enqueue, on_commit)
+
+    # Django's WorkQueue overrides the next three.
+
+    def find_transaction(self, on_commit: object) -> Hold | None:
+        """What holds an enqueue's tasks until a commit, if anything does."""
+        if on_commit is None or on_commit is False:
+            return None
+        if not any(kind.__module__.startswith("sqlalchemy.") for kind in type(on_commit).__mro__):
+            raise InvalidInput("on_commit must be False, or a SQLAlchemy session")
+        hold: Hold = pkgutil.resolve_name(_SQLALCHEMY)(on_commit)
+        return hold
+
+    async def call_async[T](self, enqueue: Callable[[], T], on_commit: object) -> T:
+        # A session may belong to the caller's thread, and holding a task waits for nothing.
+        return enqueue() if on_commit else await asyncio.to_thread(enqueue)
+
+    def under_test(self) -> AbstractContextManager[object]:
+        """A FakeQueue is inside this for as long as it lasts."""
+        return nullcontext()
 
     def handle(self, task_id: str) -> TaskHandle[Any]:
         """A handle for a task whose id is known."""

@@ -1,6 +1,7 @@
 """One run of a task, and the worker as seen from inside it."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from workqueue.client.registry import Handler
+from workqueue.errors import TaskFailed
 from workqueue.store import News
 from workqueue.store.protocol import Entry, StepAnswer, StepCall
 lazy from workqueue.client.app import WorkQueue
@@ -29,6 +31,8 @@ class Host(Protocol):
     def stopping(self) -> bool: ...
 
     def report_progress(self, attempt: Attempt, progress: str) -> None: ...
+
+    def report_log(self, attempt: Attempt, line: str) -> None: ...
 
     def send_step(self, attempt: Attempt, call: StepCall, deliver: Deliver) -> None:
         """`deliver` gets Redis's answer, on any thread."""
@@ -65,6 +69,11 @@ class Failure(Struct):
     pause_limit: bool | str = False
     failed_maps: list[int] = []
     exception: BaseException | None = None
+    error_type: str | None = None
+
+    def as_exception(self) -> BaseException:
+        """One from another process, or for a crash, has no exception of its own."""
+        return self.exception or TaskFailed(self.message, self.traceback)
 
 
 class Attempt(Struct, eq=False):
@@ -90,7 +99,9 @@ class Attempt(Struct, eq=False):
     waits_for_event_loop: bool = False
     is_revoked: bool = False
     progress: str | None = None
-    is_progress_posted: bool = False
+    log_lines: deque[str] | None = None
+    is_news_posted: bool = False
+    logged_error: BaseException | None = None
     on_abort: tuple[Callable[[], object], ...] = ()
     workflow: Workflow | None = None
     awaits: list[int] | None = None

@@ -36,6 +36,14 @@ class CurrentTask:
         return self._attempt.claim.queue
 
     @property
+    def priority(self) -> int:
+        return self._attempt.entry.priority or 0
+
+    @property
+    def worker(self) -> str:
+        return self._attempt.claim.host.worker_id
+
+    @property
     def created_at(self) -> datetime:
         entry = self._attempt.entry
         return _EPOCH + timedelta(milliseconds=entry.created or entry.ready_at // 1000)

@@ -1,14 +1,14 @@
 """A registered function, which can be called here or enqueued for a worker."""
 
-import asyncio
 from collections.abc import Callable, Iterable, Mapping
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from typing import Any, Unpack
 
 from workqueue.client.arguments import Arguments
 from workqueue.client.handle import TaskHandle
-from workqueue.client.submit import BY_INDEX, TaskRequest, submit
-from workqueue.model.options import Options
+from workqueue.client.held import submit_or_hold
+from workqueue.client.submit import BY_INDEX, TaskRequest
+from workqueue.model.options import CallOptions
 from workqueue.model.task import TaskOptions
 lazy from workqueue.client.app import WorkQueue
 
@@ -17,35 +17,40 @@ class Enqueuer[**P, R]:
     """Enqueues one function's tasks, with one set of options."""
 
     def __init__(
-        self, app: WorkQueue, name: str, arguments: Arguments, options: TaskOptions
+        self,
+        app: WorkQueue,
+        name: str,
+        arguments: Arguments,
+        options: TaskOptions,
+        on_commit: object = None,
     ) -> None:
+        self._on_commit = on_commit
         self.name = name
         self._app = app
         self._arguments = arguments
         self._options = options
         self.read_result = arguments.read_result
 
-    def options(self, **options: Unpack[Options]) -> Enqueuer[P, R]:
+    def options(self, **options: Unpack[CallOptions]) -> Enqueuer[P, R]:
+        on_commit = options.pop("on_commit", self._on_commit)
         given = self._options.model_dump(exclude_none=True) | dict(options)
-        return Enqueuer(self._app, self.name, self._arguments, TaskOptions.parse(given))
+        return Enqueuer(self._app, self.name, self._arguments, TaskOptions.parse(given), on_commit)
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> TaskHandle[R]:
         named = self._arguments.by_name(args, kwargs) if args else kwargs
         request = self.request(named, len(args) if self._arguments.keeps_positions else 0)
-        (task_id,) = submit(self._app, [request]).ids
-        return TaskHandle(self._app.admin, task_id, self.read_result)
+        return submit_or_hold(self._app, [request], None, self._on_commit, self.read_result)[0]
 
     def enqueue_many(self, calls: Iterable[Mapping[str, Any]]) -> list[TaskHandle[R]]:
         """One task for each mapping of arguments. All are checked before any is queued."""
-        ids = submit(self._app, map(self.request, calls), BY_INDEX).ids
-        admin, read_result = self._app.admin, self.read_result
-        return [TaskHandle(admin, task_id, read_result) for task_id in ids]
+        requests = map(self.request, calls)
+        return submit_or_hold(self._app, requests, BY_INDEX, self._on_commit, self.read_result)
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> TaskHandle[R]:
-        return await asyncio.to_thread(self.enqueue, *args, **kwargs)
+        return await self._app.call_async(partial(self.enqueue, *args, **kwargs), self._on_commit)
 
     async def aenqueue_many(self, calls: Iterable[Mapping[str, Any]]) -> list[TaskHandle[R]]:
-        return await asyncio.to_thread(self.enqueue_many, calls)
+        return await self._app.call_async(partial(self.enqueue_many, calls), self._on_commit)
 
     def request(self, named: Mapping[str, Any], positional: int = 0) -> TaskRequest:
         return TaskRequest(self.name, named, self._options, None, "call", positional)

@@ -26,6 +26,10 @@ class TaskHandle[R](TaskReference):
     def __repr__(self) -> str:
         return f"<TaskHandle {self.id}>"
 
+    def when_queued(self, callback: Callable[[], object]) -> None:
+        """Call it now; or, if the task waits for a transaction, once that has committed."""
+        callback()
+
     def get(self) -> TaskInfo:
         return self._admin.get(self.id)
 

@@ -85,6 +85,8 @@ class Registry:
     fallback: Handler | None = None
     check_task: CheckTask | None = None
     schedules: dict[str, ScheduleSpec] = field(default_factory=dict)
+    queues: list[str] = field(default_factory=list)
+    on_enqueue: list[Hook] = field(default_factory=list)
     on_start: list[Hook] = field(default_factory=list)
     on_stop: list[Hook] = field(default_factory=list)
     on_failure: list[Hook] = field(default_factory=list)

@@ -1,8 +1,10 @@
 """Where every task is submitted: from Python, a task function, HTTP, the dashboard or a command."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
 
+from workqueue.client.context import running_attempt
 from workqueue.client.registry import Registry
 from workqueue.client.structure import find_set_fields
 from workqueue.client.tracing import current_traceparent
@@ -12,6 +14,7 @@ from workqueue.model.task import DEBOUNCE_IS_UNORDERED, TaskOptions, TaskSpec
 from workqueue.store import NewTask, new_task
 from workqueue.store.protocol import Enqueued, Label
 lazy from workqueue.client.app import WorkQueue
+lazy from workqueue.client.current import CurrentTask
 
 BY_INDEX: Label = "tasks[{}]".format
 
@@ -36,6 +39,26 @@ class TaskRequest(NamedTuple):
     def parse(cls, fields: Any) -> Self:
         spec = TaskSpec.parse(dict(fields) if isinstance(fields, Mapping) else fields)
         return cls(spec.type, spec.payload, spec, None, "given")
+
+
+@dataclass(slots=True)
+class OutgoingTask:
+    """What an `on_enqueue` hook gets. `parent` is the task whose handler is enqueueing it."""
+
+    type: str
+    metadata: dict[str, Any]
+    parent: CurrentTask | None
+
+
+def _metadata_after_hooks(registry: Registry, task: TaskRequest) -> dict[str, Any]:
+    attempt = running_attempt.get(None)
+    parent = CurrentTask(attempt) if attempt else None
+    outgoing = OutgoingTask(task.type, dict(task.options.metadata or ()), parent)
+    for hook in registry.on_enqueue:
+        hook(outgoing)
+    if not isinstance(outgoing.metadata, dict):
+        raise InvalidInput("an on_enqueue hook must leave task.metadata a dict")
+    return outgoing.metadata
 
 
 def prepare(registry: Registry, task: TaskRequest) -> NewTask:
@@ -65,6 +88,7 @@ def prepare(registry: Registry, task: TaskRequest) -> NewTask:
         payload,
         task.options,
         registered,
+        _metadata_after_hooks(registry, task) if registry.on_enqueue else None,
         trace=trace,
         set_fields=set_fields,
         positional=task.positional,

@@ -138,6 +138,12 @@ class Options(HandlerOptions, total=False):
     ]
 
 
+class CallOptions(Options, total=False):
+    """With the one that only Python has: False, or a SQLAlchemy session (client/held.py)."""
+
+    on_commit: object
+
+
 OPTIONS: dict[str, Option] = {
     name: hint.__metadata__[0]
     for name, hint in get_type_hints(Options, include_extras=True).items()

@@ -21,6 +21,7 @@ class AttemptInfo(View):
     started_at: datetime
     ended_at: datetime | None = None
     error: str | None = None
+    error_type: str | None = Field(None, description="The exception's class, with its module.")
     traceback: str | None = None
 
 
@@ -69,6 +70,7 @@ class _TaskFields(View):
     attempts: list[AttemptInfo] = Field(description="The latest few, oldest first.")
     steps: list[StepInfo] = Field(description="Oldest first. A list of tasks has the latest few.")
     progress: Progress | None = None
+    logs: list[str] = Field(description="Its last log lines, where workers keep them.")
     result: Any
     error: str | None = None
 

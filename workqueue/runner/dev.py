@@ -124,8 +124,8 @@ def develop(target: str | None, config: Path | None) -> None:
         programs.finish()
 
 
-def serve_redis(config: Path | None) -> None:
-    address = Launch(config=config).load().store.address
+def serve_redis(target: str | None, config: Path | None) -> None:
+    address = Launch(target, config).load().store.address
     if not address.is_local:
         raise SetupError(f"REDIS_URL names {address}, which is not a plain Redis on this machine")
     if is_listening(*address.nodes[0]):

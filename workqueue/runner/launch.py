@@ -94,7 +94,7 @@ class Launch:
         app.configure(config=self.config, **self.settings)
         _ = app.store
         app.registry.verify()
-        set_up_logging(self.custom_log_dict, verbose=self.verbose)
+        set_up_logging(self.custom_log_dict, app.settings.log_format, verbose=self.verbose)
         if multiprocessing.parent_process() is None:
             for variable, setting in near_misses(os.environ):
                 logger.warning("%s is not a setting; did you mean %s?", one_line(variable), setting)

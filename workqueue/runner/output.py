@@ -1,16 +1,19 @@
 """Logging and the standard streams, whatever the application or its launcher has done to them."""
 
 import io
+import json
 import logging
 import logging.config
 import os
 import sys
 from contextlib import suppress
+from datetime import UTC, datetime
 
 from workqueue.errors import SetupError
 from workqueue.runner.targets import import_object
 
 _STREAMS = {1: "stdout", 2: "stderr"}
+_USUAL_ATTRIBUTES = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 
 class _NeverDisabled(logging.Logger):
@@ -19,7 +22,34 @@ class _NeverDisabled(logging.Logger):
     disabled = property(lambda _: False, lambda *_: None)
 
 
-def set_up_logging(custom_log_dict: str | None, *, verbose: bool) -> None:
+class _TextFormatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        fields, task = vars(record), ""
+        if "task_type" in fields and "task_id" in fields and record.name != "workqueue.task":
+            task = f"[{fields['task_type']} {fields['task_id']}] "
+        return f"{self.formatTime(record)} {record.levelname} {task}{record.message}"
+
+
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        fields = {"time": time, "level": record.levelname, "logger": record.name}
+        fields["message"] = record.getMessage()
+        if record.exc_info:
+            fields["traceback"] = record.exc_text or self.formatException(record.exc_info)
+        extra = {name: each for name, each in vars(record).items() if name not in _USUAL_ATTRIBUTES}
+        return json.dumps(fields | extra | fields, default=str, skipkeys=True)
+
+
+def _write_json() -> None:
+    """The application may have set up handlers of its own, as Django does."""
+    for logger in (logging.root, *logging.root.manager.loggerDict.values()):
+        for handler in getattr(logger, "handlers", ()):
+            if getattr(handler, "stream", None) in (sys.stdout, sys.stderr):
+                handler.setFormatter(_JsonFormatter())
+
+
+def set_up_logging(custom_log_dict: str | None, log_format: str, *, verbose: bool) -> None:
     for name in ("workqueue", "workqueue.task"):
         logging.getLogger(name).__class__ = _NeverDisabled
     if custom_log_dict:
@@ -30,7 +60,11 @@ def set_up_logging(custom_log_dict: str | None, *, verbose: bool) -> None:
             cause = f"{error}: {error.__cause__}" if error.__cause__ else error
             raise SetupError(f"--custom-log-dict {custom_log_dict}: {cause}") from None
     else:
-        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+        handler = logging.StreamHandler()
+        handler.setFormatter(_TextFormatter())
+        logging.basicConfig(level=logging.INFO, handlers=[handler])
+    if log_format == "json":
+        _write_json()
     if verbose:
         logging.getLogger("workqueue").setLevel(logging.DEBUG)
 

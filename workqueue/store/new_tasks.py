@@ -54,10 +54,12 @@ def new_task(
     payload: bytes,
     options: TaskOptions,
     registered: TaskOptions | None = None,
+    metadata: dict[str, Any] | None = None,
     **of_call: Any,
 ) -> NewTask:
     """`registered` is the handler's options, where the caller knows the handler.
 
+    `metadata` replaces the options' own, but a resend is known by theirs: a request id may differ.
     `of_call` has the fields of the Body that tell how it was enqueued, such as `trace`.
     """
     retries, queue = options.retries, options.queue
@@ -77,8 +79,8 @@ def new_task(
             for_scripts[name] = converted
     if options.debounce:
         options.check_debounce()
-    if options.metadata:
-        body.metadata = Raw(write_json(options.metadata, "metadata"))
+    if metadata := options.metadata if metadata is None else metadata:
+        body.metadata = Raw(write_json(metadata, "metadata"))
     if options.id:
         for_scripts["fingerprint"] = _fingerprint(task_type, payload, options)
     return NewTask(

@@ -181,13 +181,15 @@ class Completion(Message):
 class Report(Message):
     id: str
     token: str
-    verdict: Literal["retry", "fail", "release", "suspend", "progress"]
+    verdict: Literal["retry", "fail", "release", "suspend", "news"]
     error: str | None = None
     traceback: str | None = None
     group: str | None = None
     retries_left: int | None = None
     delay: int | None = None
+    error_type: str | None = None
     progress: str | None = None
+    logs: str | None = None
     has_started: bool = False
     needs_handler: bool = False
     runs_on: bool = False

@@ -18,7 +18,7 @@ View = dict[str, Any]
 
 
 def describe_tasks(views: Sequence[View], blobs: list[bytes]) -> list[TaskInfo]:
-    return list(map(_describe, views, batched(blobs, 5, strict=True), strict=True))
+    return list(map(_describe, views, batched(blobs, 6, strict=True), strict=True))
 
 
 def failed_attempts(stored: bytes) -> list[AttemptInfo]:
@@ -27,7 +27,7 @@ def failed_attempts(stored: bytes) -> list[AttemptInfo]:
 
 
 def _describe(view: View, blobs: tuple[bytes, ...]) -> TaskInfo:
-    stored_body, result, failures, progress, steps = blobs
+    stored_body, result, failures, progress, logs, steps = blobs
     body, attempts = msgspec.json.decode(stored_body, type=Body), failed_attempts(failures)
     if view["state"] in ("active", "completed") and "started_at" in view:
         attempts.append(AttemptInfo(**view, number=view.get("failures", 0) + 1))
@@ -39,6 +39,7 @@ def _describe(view: View, blobs: tuple[bytes, ...]) -> TaskInfo:
         attempts=attempts,
         steps=[_describe_step(decode_step(line), view) for line in steps.splitlines()],
         progress=load_json(progress or b"null"),
+        logs=list(map(load_json, logs.splitlines())),
         result=load_result(result or b"null"),
         error=view.get("reason") or (attempts[-1].error if attempts else None),
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import groupby
 from operator import attrgetter
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from workqueue.client.app import WorkQueue
 from workqueue.client.context import Attempt, Failure
@@ -22,9 +22,20 @@ logger = logging.getLogger("workqueue.task")
 
 _MAX_ACKS = 1000
 _MAX_ACK_BYTES = 4 * 1024 * 1024
+_MAX_LOG_BYTES = 16 * 1024  # as in lua/lib/logs.lua
 _LARGE_RESULT = _MAX_ACK_BYTES // _MAX_ACKS
 
 _token_of = attrgetter("claim.token")
+
+
+def _take_log(attempt: Attempt) -> str | None:
+    """Its unsent lines, without those that Redis would drop at once."""
+    unsent, lines, size = attempt.log_lines or deque(), list[bytes](), 0
+    for line in reversed([unsent.popleft() for _ in range(len(unsent))]):
+        if size <= _MAX_LOG_BYTES:
+            lines.append(json.encode(line) + b"\n")
+            size += len(lines[-1])
+    return b"".join(reversed(lines)).decode() or None
 
 
 class AckBatch(Struct):
@@ -52,11 +63,18 @@ class Acks:
         self.has_paused_limit = False
 
     def add(self, report: Report, attempt: Attempt | None = None) -> None:
+        if attempt and attempt.log_lines:
+            self.add_news(attempt)
         batch = self._open_batch()
         batch.reports.append(report)
-        batch.size += len(report.traceback or "")
+        batch.size += len(report.traceback or report.logs or "")
         if attempt:
             batch.attempts.append(attempt)
+
+    def add_news(self, attempt: Attempt) -> None:
+        report = Report(attempt.entry.id, attempt.claim.token, "news")
+        report.progress, report.logs = attempt.progress, _take_log(attempt)
+        self.add(report)
 
     def add_step_call(self, pending: PendingCall) -> None:
         batch = self._open_batch()
@@ -88,6 +106,8 @@ class Acks:
         for token, same_claim in groupby(attempts, _token_of):
             without_result, with_result = [], []
             for attempt in same_claim:
+                if attempt.log_lines:
+                    self.add_news(attempt)
                 if attempt.failure:
                     self._add_failure(attempt, attempt.failure)
                 elif not attempt.result:

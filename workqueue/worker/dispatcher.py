@@ -48,6 +48,7 @@ class Dispatcher:
         self._handlers = dict(app.registry.handlers)
         self.fallback = runtime.fallback
         self._acks = acks
+        self._observers = runtime.observers
         settings = app.settings
         needed = {handler.pool for handler in (*self._handlers.values(), self.fallback)}
         self._has_children = load_app is not None
@@ -93,7 +94,6 @@ class Dispatcher:
     def accept(self, entries: list[bytes], claims: Iterable[Claim]) -> None:
         """They count as held from now, and start at the next dispatch()."""
         handlers, fallback = self._handlers, self.fallback
-        self.allowance -= len(entries)
         for raw_entry, claim in zip(entries, claims, strict=True):
             try:
                 entry = decode_entry(raw_entry)
@@ -127,6 +127,7 @@ class Dispatcher:
         if failure := invalid or failure_for_crash(attempt):
             attempt.failure = failure
             log_failure(attempt, failure)
+            self._observers.add_lost(attempt)
             self._acks.record([attempt])
             return False
         self.suspects.note(attempt)
@@ -151,7 +152,7 @@ class Dispatcher:
             self._give_back(late)
         for name, pool in self._pool_for.items():
             if ended := [attempt for attempt in ran if attempt.handler.pool == name]:
-                pool.load -= len(ended)
+                pool.load, pool.ended = pool.load - len(ended), pool.ended + len(ended)
                 pool.tune_prefetch(ended)
         if suspended := [attempt for attempt in ran if attempt.awaits is not None]:
             ran = [attempt for attempt in ran if attempt.awaits is None]
@@ -181,6 +182,7 @@ class Dispatcher:
                 continue
             error = TimeoutError(f"timed out after {timeout:g} s")
             failure = Failure(str(error), "TimeoutError", exception=error)
+            failure.error_type = "builtins.TimeoutError"
             if self._abort(attempt, failure):
                 log_failure(attempt, failure)
 
@@ -234,7 +236,7 @@ class Dispatcher:
         failure.runs_on = True
         if not pool.abort(attempt, failure):
             return False
-        pool.load -= 1
+        pool.load, pool.ended = pool.load - 1, pool.ended + 1
         attempt.ended = monotonic()
         self._acks.record([attempt])
         return True
@@ -243,4 +245,3 @@ class Dispatcher:
         for attempt in attempts:
             self._pool_for[attempt.handler.pool].load -= 1
             self._acks.release(attempt)
-        self.allowance += len(attempts)

@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import takewhile
 from types import CodeType, FrameType
 
-from workqueue.client.context import Attempt, Failure
+from workqueue.client.context import Attempt, Failure, running_attempt
 from workqueue.client.registry import Misfit
 from workqueue.errors import Retry, SkipRetry
 from workqueue.model.text import digest, inert_lines, one_line, shorten
@@ -45,6 +45,7 @@ def failure_from(error: BaseException, attempt: Attempt) -> Failure:
     if not message or isinstance(error, KeyError | SystemExit):
         message = f"{kind}: {message}".removesuffix(": ")
     failure = Failure(shorten(message, _MAX_ERROR), kind, exception=error)
+    failure.error_type = shorten(f"{type(error).__module__}.{type(error).__qualname__}", _MAX_ERROR)
     if isinstance(error, Retry):
         failure.delay, failure.uses_retry, failure.is_deliberate = error.delay, error.count, True
         failure.pause_limit = _limit_to_pause(error.pause_limit, attempt)
@@ -52,7 +53,7 @@ def failure_from(error: BaseException, attempt: Attempt) -> Failure:
     is_retried = isinstance(error, (Misfit, *attempt.handler.retry_on))
     failure.may_retry = is_retried and not isinstance(error, SkipRetry)
     failure.traceback = shorten(_format_traceback(error), _MAX_TRACEBACK)
-    if not attempt.canceled:
+    if not attempt.canceled and error is not attempt.logged_error:
         log_failure(attempt, failure)
     return failure
 
@@ -105,18 +106,19 @@ def log_failure(attempt: Attempt, failure: Failure) -> None:
     if not logger.isEnabledFor(logging.ERROR):
         return
     error, entry = failure.exception, attempt.entry
-    record = logger.makeRecord(
-        logger.name,
-        logging.ERROR,
-        __file__,
-        0,
-        "Task %s (%s) failed: %s",
-        (entry.id, one_line(entry.type), one_line(failure.message)),
-        (type(error), error, error.__traceback__) if error and failure.traceback else None,
-    )
-    if failure.traceback:
-        record.exc_text = inert_lines(failure.traceback)
-    logger.handle(record)
+    with running_attempt.set(attempt):  # a time-out or a crash is logged from another thread
+        record = logger.makeRecord(
+            logger.name,
+            logging.ERROR,
+            __file__,
+            0,
+            "Task %s (%s) failed: %s",
+            (entry.id, one_line(entry.type), one_line(failure.message)),
+            (type(error), error, error.__traceback__) if error and failure.traceback else None,
+        )
+        if failure.traceback:
+            record.exc_text = inert_lines(failure.traceback)
+        logger.handle(record)
 
 
 @lru_cache(maxsize=1024)
@@ -141,6 +143,7 @@ def failure_report(attempt: Attempt, failure: Failure) -> Report:
     entry, retries_left = attempt.entry, attempt.retries - failure.uses_retry
     report = Report(entry.id, attempt.claim.token, "fail", failure.message, failure.traceback)
     report.runs_on, report.is_for_crash = failure.runs_on, failure.is_for_crash
+    report.error_type = failure.error_type
     delay = _backoff(attempt) if failure.delay is None else failure.delay
     delay_ms = round(min(delay, MAX_SECONDS) * 1000)
     if limit := failure.pause_limit:

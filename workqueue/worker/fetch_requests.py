@@ -31,8 +31,9 @@ def new_worker_id() -> str:
 
 
 def queue_weights(app: WorkQueue) -> dict[str, int]:
-    """Unless the settings name the queues, a worker also serves any that its handlers name."""
-    named = (handler.options.queue for handler in app.registry.handlers.values())
+    """Unless the settings name the queues, a worker also serves any that its code names."""
+    registry = app.registry
+    named = [*registry.queues, *(handler.options.queue for handler in registry.handlers.values())]
     usual = DEFAULT_WEIGHTS[DEFAULT_QUEUE]
     own = {queue: DEFAULT_WEIGHTS.get(queue, usual) for queue in named if queue}
     return app.settings.queues or DEFAULT_WEIGHTS | own

@@ -17,14 +17,16 @@ from workqueue.errors import RedisUnavailable, ScriptError, WorkQueueError
 from workqueue.model.counters import TypeCounts
 from workqueue.model.health import Stall
 from workqueue.store import News
-from workqueue.store.protocol import Report, StepCall
+from workqueue.store.protocol import StepCall
 from workqueue.worker.acks import Acks
+from workqueue.worker.allowance import Allowance
 from workqueue.worker.blocked_loop import BlockedLoop
 from workqueue.worker.dispatcher import NEVER, Dispatcher
 from workqueue.worker.fetch_requests import profile_of
 from workqueue.worker.fetcher import Fetcher
 from workqueue.worker.heartbeat import Heartbeat, wake_held_back
 from workqueue.worker.leases import Leases
+from workqueue.worker.news import NewsRelay
 from workqueue.worker.outage import OutageLog
 from workqueue.worker.pools.base import Event
 from workqueue.worker.step_calls import LOST, PendingCall
@@ -37,7 +39,6 @@ logger = logging.getLogger("workqueue")
 MAX_STUCK = 100
 _GRACE_WHEN_BLOCKED = 2.0
 _RECONNECT_PAUSE = 0.25
-_PROGRESS_PAUSE = 0.05
 
 
 class Loop:
@@ -64,8 +65,6 @@ class Loop:
             worker.load_app,
             on_block=lambda: self.call_soon(self._blocked_loop.tend),
         )
-        if worker.is_burst and app.settings.burst_tasks is not None:
-            self.dispatcher.allowance = app.settings.burst_tasks
         restart = partial(self.begin_stopping, _GRACE_WHEN_BLOCKED)
         self._blocked_loop: BlockedLoop = BlockedLoop(
             self.dispatcher,
@@ -83,8 +82,8 @@ class Loop:
         )
         self._waiters = Waiters(app.store, self._session, self.dispatcher)
         self._outage = OutageLog(app)
-        self._with_progress: set[Attempt] = set()
-        self._progress_due = 0.0
+        self._allowance = Allowance(app, worker, self.dispatcher, self._waiters)
+        self._news = NewsRelay(self._acks, self.call_soon)
         self._reconnect_at = 0.0
         self._give_up_at = NEVER
 
@@ -96,11 +95,10 @@ class Loop:
         return self._blocked_loop.find_stall() or next(of_pools, None)
 
     def report_progress(self, attempt: Attempt, progress: str) -> None:
-        """Called by a handler, perhaps in a tight loop, so only its latest report is kept."""
-        attempt.progress = progress
-        if not attempt.is_progress_posted:
-            attempt.is_progress_posted = True
-            self.call_soon(partial(self._with_progress.add, attempt))
+        self._news.add_progress(attempt, progress)
+
+    def report_log(self, attempt: Attempt, line: str) -> None:
+        self._news.add_line(attempt, line)
 
     def send_step(self, attempt: Attempt, call: StepCall, deliver: Deliver) -> None:
         if attempt.canceled:
@@ -180,8 +178,7 @@ class Loop:
             for call in filter(callable, events):
                 call()
         finally:
-            if self._with_progress and (finished or monotonic() >= self._progress_due):
-                self._pass_on_progress()
+            self._news.pass_on(at_once=bool(finished))
             if finished:
                 self.dispatcher.collect(finished)
 
@@ -191,6 +188,8 @@ class Loop:
             self._take_events(timeout)
             if (now := monotonic()) >= self.dispatcher.next_deadline:
                 self.dispatcher.enforce_deadlines(now)
+            if self._allowance.applies and not self.stopping:
+                self._allowance.tend()
             is_connected = now >= self._reconnect_at
             try:
                 if is_connected and now >= self._heartbeat.due:
@@ -222,24 +221,14 @@ class Loop:
             logger.error("%d handlers or hooks ignore their time-out; restarting", stuck)
             self.begin_stopping(self.app.settings.grace)
 
-    def _pass_on_progress(self) -> None:
-        self._progress_due = monotonic() + _PROGRESS_PAUSE
-        # While Redis is away only each task's latest is kept.
-        while self._with_progress and len(self._acks.batches) <= 1:
-            attempt = self._with_progress.pop()
-            attempt.is_progress_posted = False  # before it is read, so that no later one is missed
-            entry, token = attempt.entry, attempt.claim.token
-            self._acks.add(Report(entry.id, token, "progress", progress=attempt.progress))
-
     def _next_alarm(self) -> float:
         fetch_due = NEVER if self._heartbeat.awaits_migration else self._fetcher.due
         alarm = max(min(self._heartbeat.due, fetch_due, self._waiters.due), self._reconnect_at)
-        progress_due = self._progress_due if self._with_progress else NEVER
         return min(
             alarm,
             self.dispatcher.next_deadline,
             self._give_up_at,
-            progress_due,
+            self._news.due,
             self._acks.hooks.due,
         )
 
@@ -256,8 +245,6 @@ class Loop:
 
     def _is_over(self) -> bool:
         if not self.stopping:
-            if self.dispatcher.allowance <= 0 and not self.dispatcher.held:
-                self._worker.stop()
             return False
         is_busy = self.dispatcher.held or self._acks.hooks.is_busy
         return not is_busy or monotonic() >= self._give_up_at

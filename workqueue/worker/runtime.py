@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import (
     AbstractAsyncContextManager,
@@ -23,12 +23,13 @@ from workqueue.client.context import Attempt, excused, running_attempt
 from workqueue.client.current import CurrentTask
 from workqueue.client.registry import Hook, name_of
 from workqueue.client.workflow.run import Workflow
-from workqueue.errors import InvalidInput, RedisUnavailable, Retry, SkipRetry, TaskFailed
+from workqueue.errors import InvalidInput, RedisUnavailable, Retry, SkipRetry
 from workqueue.model.jsontext import write_json
 from workqueue.worker.event_loop import EventLoop
 from workqueue.worker.failures import failure_from
+from workqueue.worker.log_records import keep_lines, label_records
+from workqueue.worker.observers import Observers
 from workqueue.worker.rollouts import Rollouts, is_last_misfit
-from workqueue.worker.spans import Spans, has_tracer
 
 logger = logging.getLogger("workqueue")
 
@@ -81,6 +82,19 @@ def _note_error(attempt: Attempt, error: BaseException) -> None:
         attempt.failure = attempt.failure or failure_from(error, attempt)
 
 
+@contextmanager
+def _logging_errors(attempt: Attempt) -> Iterator[None]:
+    """Inside the middleware, so that the record has whatever context that gives."""
+    try:
+        yield
+    except BaseException as error:
+        workflow = attempt.workflow
+        if not (workflow and workflow.overrules_handler) or error is workflow.error:
+            failure_from(error, attempt)
+            attempt.logged_error = error
+        raise
+
+
 def _end_workflow(attempt: Attempt, workflow: Workflow) -> None:
     attempt.ended = attempt.ended or monotonic()  # so that no stray thread starts a step
     attempt.workflow = None  # the two refer to each other, and steps can be large
@@ -107,6 +121,7 @@ class Runtime:
     def __init__(self, app: WorkQueue) -> None:
         self._app = app
         self._registry = app.registry
+        self.settings = app.settings
         self.event_loop = EventLoop()
         self.context = copy_context()  # with what the imports and the start hooks have set
         self._rollouts = Rollouts(app)
@@ -114,6 +129,9 @@ class Runtime:
         self._redis_calls = ThreadPoolExecutor(_REDIS_CALLS, "redis-call")
 
     def start(self) -> None:
+        label_records()
+        if self.settings.task_logs:
+            keep_lines()
         for hook in self._registry.on_start:
             self.context.run(self._run_start_hook, hook)
         # Only now, since a hook may have registered more.
@@ -121,21 +139,22 @@ class Runtime:
         self._wrappers = list(map(_as_wrapper, middleware))
         self.has_async_middleware = any(map(inspect.isasyncgenfunction, middleware))
         self.fallback = self._registry.handler_for_other_types()
-        self.spans = Spans() if has_tracer() else None
-        self.run = partial(self._trace, self.spans) if self.spans else self._run
-        self.run_async = partial(self._trace_async, self.spans) if self.spans else self._run_async
+        self.observers = Observers()
+        self.run = self._observe if self.observers else self._run
+        self.run_async = self._observe_async if self.observers else self._run_async
 
     def stop(self, before_each_hook: Callable[[], None] = lambda: None) -> None:
         for hook in reversed(self._registry.on_stop):
             before_each_hook()
             self.context.run(self._call_hook, hook)
+        self.observers.flush()  # a restart runs no exit handlers
         self.event_loop.close()
         self._redis_calls.shutdown(wait=False)
 
     def tell_of_failure(self, hook: Hook, attempt: Attempt) -> None:
         if failure := attempt.failure:
             running_attempt.set(attempt)
-            error = failure.exception or TaskFailed(failure.message, failure.traceback)
+            error = failure.as_exception()
             # A coroutine that has timed out may still block the loop that its hook would run on.
             is_blocked = inspect.iscoroutinefunction(hook) and self.event_loop.is_blocked_by(
                 attempt
@@ -147,12 +166,12 @@ class Runtime:
             for variable, value in self.event_loop.run(_context_after(returned)).items():
                 variable.set(value)
 
-    def _trace(self, spans: Spans, attempt: Attempt) -> None:
-        with spans.around(attempt):
+    def _observe(self, attempt: Attempt) -> None:
+        with self.observers.around(attempt):
             self._run(attempt)
 
-    async def _trace_async(self, spans: Spans, attempt: Attempt) -> None:
-        with spans.around(attempt):
+    async def _observe_async(self, attempt: Attempt) -> None:
+        with self.observers.around(attempt):
             await self._run_async(attempt)
 
     def _run(self, attempt: Attempt) -> None:
@@ -210,7 +229,8 @@ class Runtime:
                 if isinstance(manager, AbstractAsyncContextManager):
                     manager = self.event_loop.entered(manager)
                 stack.enter_context(manager)
-            return self._call_handler(attempt)
+            with _logging_errors(attempt):
+                return self._call_handler(attempt)
         return None
 
     async def _await_wrapped(self, attempt: Attempt) -> Any:
@@ -221,7 +241,8 @@ class Runtime:
                     await stack.enter_async_context(manager)
                 else:
                     stack.enter_context(manager)
-            return await attempt.handler.call(attempt.entry)
+            with _logging_errors(attempt):
+                return await attempt.handler.call(attempt.entry)
         return None
 
     def _fetch_inputs(self, attempt: Attempt) -> None:

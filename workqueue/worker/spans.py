@@ -1,9 +1,9 @@
 """A span around each attempt, by OpenTelemetry's messaging conventions (the extra `otel`)."""
 
 import sys
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from time import monotonic, time_ns
 
 lazy from opentelemetry import trace
@@ -25,30 +25,18 @@ class Spans:
         self._propagator = TraceContextTextMapPropagator()
 
     @contextmanager
-    def around(self, attempt: Attempt) -> Iterator[None]:
-        """It ends when the attempt does, even if the handler runs on."""
-        span, once = self._start(attempt), threading.Lock()
+    def around(self, attempt: Attempt) -> Iterator[Callable[[], None]]:
+        with trace.use_span(span := self._start(attempt)):
+            yield partial(_end, span, attempt)
 
-        def end() -> None:
-            if once.acquire(blocking=False):
-                _end(span, attempt)
-
-        attempt.on_abort += (end,)
-        with trace.use_span(span):
-            yield
-        end()
-
-    def add_for_lost_child(self, attempt: Attempt) -> None:
-        """A child process that is killed takes its own span with it."""
-        _end(self._start(attempt, time_ns() - int((monotonic() - attempt.started) * 1e9)), attempt)
-
-    def _start(self, attempt: Attempt, start_time: int | None = None) -> trace.Span:
-        entry = attempt.entry
+    def _start(self, attempt: Attempt) -> trace.Span:
+        # One that was lost with its child process began some time ago.
+        entry, age = attempt.entry, attempt.started and monotonic() - attempt.started
         return self._tracer.start_span(
             f"process {entry.type}",
             context=self._propagator.extract({"traceparent": entry.trace or ""}),
             kind=trace.SpanKind.CONSUMER,
-            start_time=start_time,
+            start_time=time_ns() - int(age * 1e9),
             attributes={
                 "messaging.system": "workqueue",
                 "messaging.operation.name": "process",

@@ -12,7 +12,7 @@ local ctx = ...
 local input, keys = ctx.input, ctx.keys
 local reply = {ids = {}, bytes = 0, scanned = 0, cursor = input.after}
 
--- A rough test, which the caller repeats on the payload and the error alone.
+-- A rough test, which the caller repeats on the payload, the metadata and the error alone.
 local function mentions_needle(task)
   local errors = task.extra.attempts and ctx:call('HGET', keys.attempts, task.id) or ''
   ctx.bytes_handled = ctx.bytes_handled + #errors

@@ -43,7 +43,7 @@ class Pool(ABC):
         self.arrived: list[Attempt] = []
         self.ready: SimpleQueue[Attempt] = SimpleQueue()
         self.running: dict[Attempt, Any] = {}
-        self.load = 0
+        self.load = self.ended = 0
         self.is_quick = False
         self.is_stopping = False
         self.is_blocked = False

@@ -34,6 +34,10 @@ class _Wait(NamedTuple):
     task_id: str | None
 
 
+class _LogLine(NamedTuple):
+    text: str
+
+
 class Parent:
     """The child's end: the worker, as its handlers see it."""
 
@@ -56,9 +60,10 @@ class Parent:
         return entry, Claim(self, token, queue=queue)
 
     def report_progress(self, attempt: Attempt, progress: str) -> None:
-        with self._talking:
-            if attempt is self.current:
-                self._pipe.send(progress)
+        self._tell(attempt, progress)
+
+    def report_log(self, attempt: Attempt, line: str) -> None:
+        self._tell(attempt, _LogLine(line))
 
     def send_step(self, attempt: Attempt, call: StepCall, deliver: Deliver) -> None:
         deliver(self._ask(attempt, call) or LOST)
@@ -84,6 +89,12 @@ class Parent:
             self.current = None
             self._pipe.send(Ending(attempt.result, attempt.failure, attempt.awaits))
 
+    def _tell(self, attempt: Attempt, message: object) -> None:
+        if os.getpid() == self._pid:  # a handler's fork could write in the middle of a message
+            with self._talking:
+                if attempt is self.current:
+                    self._pipe.send(message)
+
     def _ask(self, attempt: Attempt | None, message: object) -> Any:
         if os.getpid() != self._pid:  # a handler's fork would take answers meant for this process
             return None
@@ -105,9 +116,11 @@ class ChildCalls:
         order = attempt.entry, attempt.claim.queue, attempt.claim.token, self._host.worker_id
         pipe.send_bytes(msgspec.json.encode(order))
 
-    def serve(self, message: str | StepCall | _Wait) -> None:
+    def serve(self, message: str | _LogLine | StepCall | _Wait) -> None:
         if isinstance(message, str):
             self._host.report_progress(self._attempt, message)
+        elif isinstance(message, _LogLine):
+            self._host.report_log(self._attempt, message.text)
         elif isinstance(message, StepCall):
             answers = SimpleQueue[StepAnswer]()
             self._host.send_step(self._attempt, message, answers.put)

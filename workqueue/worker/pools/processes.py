@@ -12,13 +12,15 @@ from typing import Any
 
 from workqueue.client.context import Attempt, Failure
 from workqueue.model.health import STALL_SECONDS, Stall
+from workqueue.settings import Settings
 from workqueue.worker.failures import log_failure
+from workqueue.worker.observers import Observers
 from workqueue.worker.pools.base import Post
 from workqueue.worker.pools.child import AppLoader, serve_parent
 from workqueue.worker.pools.child_calls import ChildCalls, Ending
 from workqueue.worker.pools.threads import ThreadPool
 from workqueue.worker.runtime import Runtime
-from workqueue.worker.spans import Spans
+from workqueue.worker.wear import find_wear
 
 logger = logging.getLogger("workqueue")
 
@@ -42,6 +44,7 @@ class _Child:
     def __init__(self, load_app: AppLoader, stopping: Any) -> None:
         self.pipe, far_end = _spawn.Pipe()
         self.process = _spawn.Process(target=serve_parent, args=(load_app, far_end, stopping))
+        self.attempts = 0
         self._is_busy = False
         _leave_deleted_folder()
         with far_end:
@@ -56,6 +59,7 @@ class _Child:
 
     def run(self, attempt: Attempt) -> None:
         self._is_busy = True
+        self.attempts += 1
         with closing(ChildCalls(attempt, self.pipe)) as calls:
             while not isinstance(message := self.receive(), Ending):
                 calls.serve(message)
@@ -83,11 +87,11 @@ class _Child:
 class _ChildSupervisor:
     """Keeps one child alive for one thread."""
 
-    def __init__(self, load_app: AppLoader, stopping: Any, spans: Spans | None) -> None:
-        self._spans = spans
+    def __init__(self, load_app: AppLoader, stopping: Any, observers: Observers) -> None:
+        self._observers = observers
         self._start = partial(_Child, load_app, stopping)
         self.child: _Child | None = None
-        self.is_dismissed = False
+        self.is_dismissed = self.is_retiring = False
 
     def has_live_child(self) -> bool:
         if self.child and not self.child.process.is_alive():
@@ -122,8 +126,19 @@ class _ChildSupervisor:
             if not self.is_dismissed:
                 attempt.failure = Failure(f"its child process died, with {ending}", "ChildDied")
                 log_failure(attempt, attempt.failure)
-            if self._spans:
-                self._spans.add_for_lost_child(attempt)
+            self._observers.add_lost(attempt)
+
+    def find_wear(self, settings: Settings) -> str | None:
+        if not (self.child and self.child.attempts):
+            return None
+        return find_wear(settings, self.child.attempts, self.child.process.pid)
+
+    def retire(self, wear: str) -> None:
+        if child := self.child:
+            logger.info("Child process %s %s; starting another", child.process.pid, wear)
+            self.is_retiring = True
+            child.end(_STOP_HOOK_SECONDS)
+            self.child, self.is_retiring = None, False
 
     def dismiss(self) -> None:
         self.is_dismissed = True
@@ -164,7 +179,8 @@ class ProcessPool(ThreadPool):
         self._closed.set()
         super().close()
         for supervisor, thread in self._threads.items():
-            thread.join(_STOP_HOOK_SECONDS + 1 if supervisor in self._live else 0)
+            runs_stop_hooks = supervisor in self._live or supervisor.is_retiring
+            thread.join(_STOP_HOOK_SECONDS + 1 if runs_stop_hooks else 0)
             supervisor.dismiss()
 
     def _interrupt(self, runner: Any) -> None:
@@ -178,7 +194,7 @@ class ProcessPool(ThreadPool):
             self._had_child_at = monotonic()
 
     def _add_thread(self) -> None:
-        supervisor = _ChildSupervisor(self._load_app, self._stopping_flag, self._runtime.spans)
+        supervisor = _ChildSupervisor(self._load_app, self._stopping_flag, self._runtime.observers)
         thread = threading.Thread(target=self._serve, args=[supervisor], name="runner", daemon=True)
         self._threads = {each: old for each, old in self._threads.items() if old.is_alive()}
         self._threads[supervisor] = thread
@@ -195,6 +211,9 @@ class ProcessPool(ThreadPool):
 
     def _take(self, supervisor: _ChildSupervisor) -> Attempt | None:
         """Only once the child is up, so that its start-up is charged to no task's time-out."""
+        if not self.is_stopping and (wear := supervisor.find_wear(self._runtime.settings)):
+            self._post(partial(self._note_gone, supervisor))
+            supervisor.retire(wear)
         while True:
             attempt = self.ready.get() if supervisor.child else None
             if supervisor.child and (not attempt or supervisor.has_live_child()):

@@ -8,6 +8,7 @@ local endings = require('lib.endings')
 local format = require('lib.format')
 local handlers = require('lib.handlers')
 local limits = require('lib.limits')
+local logs = require('lib.logs')
 local states = require('lib.states')
 local tasks = require('lib.tasks')
 local waits = require('lib.waits')
@@ -38,7 +39,7 @@ end
 local function apply_failure(ctx, task, report)
   -- The crash is among its attempts already.
   if not (report.is_for_crash and report.verdict == 'retry') then
-    attempts.add(ctx, task, report.error, report.traceback)
+    attempts.add(ctx, task, report.error, report.traceback, report.error_type)
   end
   tasks.set(ctx, task, 'owes_retry', nil)
   if not report.is_for_crash then tasks.set(ctx, task, 'interrupted', nil) end
@@ -55,9 +56,18 @@ local function apply_failure(ctx, task, report)
   states.push_when_due(ctx, task, 'retry')
 end
 
--- A report has id, token and a verdict: retry, fail, release, suspend or progress. A release may say
+local function apply_news(ctx, task, report)
+  if report.logs then logs.append(ctx, task, report.logs) end
+  if not report.progress then return end
+  tasks.set(ctx, task, 'progress', true)
+  ctx:write('HSET', ctx.keys.progress, task.id, report.progress)
+  watchers.notify(ctx, {task.id}, 'progress')
+end
+
+-- A report has id, token and a verdict: retry, fail, release, suspend or news. A release may say
 -- that the task `needs_handler`, and a failure that its handler `runs_on`, that it `is_for_crash`,
--- that its limit must `pause`, or name `failed_maps`. A suspension says what it `awaits`.
+-- that its limit must `pause`, or name `failed_maps`. A suspension says what it `awaits`, and news
+-- has `progress`, `logs` or both.
 function acks.apply_reports(ctx, worker, reports)
   local ids, released = {}, {}
   for i = 1, #reports do ids[i] = reports[i].id end
@@ -72,14 +82,12 @@ function acks.apply_reports(ctx, worker, reports)
       elseif report.verdict == 'suspend' then
         crashes.clear(ctx, task)
         if not cancel_if_asked(ctx, task) then waits.suspend(ctx, task, report.awaits) end
-      elseif report.verdict == 'progress' then
-        tasks.set(ctx, task, 'progress', true)
-        ctx:write('HSET', ctx.keys.progress, task.id, report.progress)
-        watchers.notify(ctx, {task.id}, 'progress')
+      elseif report.verdict == 'news' then
+        apply_news(ctx, task, report)
       else
         apply_failure(ctx, task, report)
       end
-    elseif report.verdict ~= 'progress' then
+    elseif report.verdict ~= 'news' then
       if task then crashes.forgive(ctx, task, worker, report.token) end
       if not report.runs_on then limits.end_lingering(ctx, worker, report.id, report.token) end
     end

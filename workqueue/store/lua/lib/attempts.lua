@@ -18,11 +18,11 @@ local function write(ctx, task, count, lines, old_size)
   task.size = task.size + #text - old_size
 end
 
-function attempts.add(ctx, task, error_text, traceback)
+function attempts.add(ctx, task, error_text, traceback, error_type)
   local number, lines, size = (task.extra.attempts or 0) + 1, read(ctx, task)
   lines[#lines + 1] = cjson.encode({
     number = number, worker = task.lease.worker, started = tonumber(task.lease.started), ended = ctx.now,
-    error = error_text, traceback = traceback,
+    error = error_text, traceback = traceback, error_type = error_type,
   })
   write(ctx, task, number, lines, size)
 end

@@ -33,6 +33,7 @@ function history.purge(ctx, task, fate)
   watchers.notify(ctx, {task.id}, 'deleted')
   if task.extra.attempts then ctx:write('HDEL', keys.attempts, task.id) end
   if task.extra.progress then ctx:write('HDEL', keys.progress, task.id) end
+  if task.extra.logs then ctx:write('HDEL', keys.logs, task.id) end
   if task.extra.stored then ctx:call('UNLINK', keys.steps .. task.id) end
   history.erase(ctx, {task.id})
   ctx.loaded[task.id] = false

@@ -14,6 +14,7 @@ local NAMES = {
   results = 'results',            -- hash: id -> JSON, and maybe a line of notes (protocol.py)
   attempts = 'attempts',          -- hash: id -> its latest failed attempts, a JSON line each
   progress = 'progress',          -- hash: id -> JSON
+  logs = 'logs',                  -- hash: id -> its last log lines (see logs.lua)
   watchers = 'watchers',          -- hash: id -> the inboxes to tell when it ends
   unique = 'unique',              -- hash: "type digest" of a `unique` key -> id
   deadlines = 'deadlines',        -- sorted set of ids, by when they expire or their receive() times out

@@ -8,6 +8,8 @@ local waits = require('lib.waits')
 
 local step_calls = {}
 
+local STORED = {refusal = cjson.null}   -- some builds of cjson write an empty table as a list
+
 local function answer(ctx, task, call)
   local step, refusal = steps.find_or_add(ctx, task, call)
   if not step then return {refusal = refusal} end
@@ -19,7 +21,7 @@ local function answer(ctx, task, call)
   if value or waits.is_due(ctx, step) then step.ended = ctx.now end
   step.has_timed_out = call.kind == 'receive' and step.ended and not value or nil
   steps.save(ctx, task, step)
-  return call.value and {} or {step = step, value = value}
+  return call.value and STORED or {step = step, value = value}
 end
 
 -- Returns a StepAnswer (protocol.py) for each call, as far as one reply has room for their values.

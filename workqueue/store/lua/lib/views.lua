@@ -85,7 +85,7 @@ local function view_of(task)
 end
 
 -- Returns the fields `tasks` and `reached` (how many ids this step covered), and for each task
--- its body, result, attempts, progress and steps. It names up to `links` parents, dependents and steps.
+-- its body, result, attempts, progress, logs and steps. It names up to `links` parents, dependents and steps.
 function views.describe(ctx, ids, links)
   local keys, found, blobs, reached, surveys, rule_of, workers = ctx.keys, {}, {}, 0, {}, {}, nil
   ctx.bytes_handled = 0
@@ -108,7 +108,7 @@ function views.describe(ctx, ids, links)
       view.awaited = task.extra.awaits and steps.at(ctx, task, task.extra.awaits[1])
       if links > 0 then add_links(ctx, view, task, links) end
       found[#found + 1], blobs[#blobs + 1] = view, tasks.body(ctx, task)
-      for _, hash in ipairs({keys.results, keys.attempts, keys.progress}) do
+      for _, hash in ipairs({keys.results, keys.attempts, keys.progress, keys.logs}) do
         local blob = ctx:call('HGET', hash, task.id) or ''
         blobs[#blobs + 1], ctx.bytes_handled = blob, ctx.bytes_handled + #blob
       end
