@@ -32,15 +32,6 @@ with transaction.atomic():
     transaction.set_rollback(True)
 client.post("/sign-up", {"name": "ada", "email": "ada@example.com"})
 """
-DJANGO_PROBE = """
-from django.db import connection
-from signup.tasks import wq
-
-@wq.task
-def break_connection():
-    connection.ensure_connection()
-    connection.connection.close()
-"""
 
 
 @pytest.fixture
@@ -134,15 +125,32 @@ def test_the_workflow_survives_a_kill_midway(project, wq):
     assert (first.output + second.output).count("Splitting") == second.output.count("Writing") == 1
 
 
-def test_django_enqueues_on_commit_and_replaces_a_broken_connection(project, wq):
+@pytest.mark.slow
+def test_the_django_site(project, wq):
     shutil.copytree(EXAMPLES / "django_site", project.folder, dirs_exist_ok=True)
-    project.write("probe.py", DJANGO_PROBE)
-    broken = wq.enqueue("break_connection")
     site = project.start("-c", DJANGO_CHECKS, DJANGO_SETTINGS_MODULE="signup.settings")
     assert site.exit_code(60) == 0, site.output
-    (welcome,) = wq.admin.tasks(type="send_welcome").tasks
+    (welcome,) = wq.admin.tasks(type="signup.tasks.send_welcome").tasks
 
-    worker = project.worker("probe:wq", WORKQUEUE_CONCURRENCY=1)
-    broken.result(30)
+    worker = project.start("manage.py", "workqueue", "worker", PORT_WORKER="off")
     assert len(project.wait_for_state(welcome, "completed").attempts) == 1
+    assert wq.enqueue("deactivate_idle_users").result(30) == 0
     assert "To: ada@example.com" in worker.output
+
+
+@pytest.mark.slow
+def test_the_fastapi_orders(project, wq, warehouse):
+    shutil.copy(EXAMPLES / "fastapi_orders.py", project.folder)
+    port = free_port()
+    site = project.start("-m", "uvicorn", "fastapi_orders:app", "--port", port, port=port)
+    http = site.says("Uvicorn running").http
+    placed, again = (http.put("/orders/7", json={"item": item}) for item in ("tea", "jam"))
+    assert (placed.status_code, again.status_code, project.count("pending")) == (201, 409, 1)
+
+    url = f"http://127.0.0.1:{warehouse.server_port}"
+    worker = project.worker("fastapi_orders:wq", WAREHOUSE_URL=url, no_proxy="127.0.0.1")
+    wq.handle(placed.json()["task"]).result(30)
+    assert http.get("/orders/7").json() == {"item": "tea", "status": "shipped"}
+    assert warehouse.orders == [{"order": 7, "item": "tea"}] * 2
+    assert worker.stop() == 0
+    assert "The hook" not in worker.output

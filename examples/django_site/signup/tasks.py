@@ -1,36 +1,21 @@
-"""Run these with `workqueue worker signup.tasks:wq`."""
+"""Run these with `python manage.py workqueue worker`."""
 
-import os
-from collections.abc import Iterator
+from datetime import timedelta
 
-import django
-from django.apps import apps
-from django.contrib.auth import get_user_model
-from django.db import close_old_connections
+from django.contrib.auth.models import User
+from django.tasks import task
+from django.utils import timezone
 
-from workqueue import CurrentTask, WorkQueue
-
-wq = WorkQueue()
+from workqueue.contrib.django import wq
 
 
-@wq.on_start
-def set_up_django() -> None:
-    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "signup.settings")
-    if not apps.ready:
-        django.setup()
-
-
-@wq.middleware
-def fresh_connections(task: CurrentTask) -> Iterator[None]:
-    """What Django does around each request: drop connections that are old or broken."""
-    close_old_connections()
-    try:
-        yield
-    finally:
-        close_old_connections()
-
-
-@wq.task
+@task(retries=5)
 def send_welcome(user_id: int) -> None:
-    user = get_user_model().objects.get(pk=user_id)
+    user = User.objects.get(pk=user_id)
     user.email_user("Welcome", f"Hello, {user.username}.")
+
+
+@wq.cron("0 3 * * *")
+async def deactivate_idle_users() -> int:
+    idle = User.objects.filter(last_login__lt=timezone.now() - timedelta(days=365))
+    return await idle.aupdate(is_active=False)

@@ -11,8 +11,7 @@ from signup.tasks import send_welcome
 @transaction.atomic
 def sign_up(request: HttpRequest) -> JsonResponse:
     user = User.objects.create_user(request.POST["name"], request.POST["email"])
-    # Any sooner, a worker could look for the user before the commit, or after a rollback.
-    transaction.on_commit(lambda: send_welcome.enqueue(user.pk))
+    send_welcome.enqueue(user.pk)  # it goes after the commit, so the worker finds the user
     return JsonResponse({"id": user.pk}, status=201)
 
 
