@@ -56,9 +56,11 @@ def result_for(declared: AnyTask, stored: Any, payload: dict[str, Any]) -> Resul
         "priority": stored.priority or 0,
         "run_after": envelope.run_after,
         "backend": envelope.backend or declared.backend,
+        "queue_name": declared.queue_name,
     }
     if stored.queue != declared.queue_name.lower():
-        used["queue_name"] = stored.queue
+        queues = declared.get_backend().queues
+        used["queue_name"] = next((q for q in queues if q.lower() == stored.queue), stored.queue)
     task = declared
     if any(getattr(declared, name) != value for name, value in used.items()):
         # Not by using(), which would refuse a queue that has left the settings since.

@@ -25,10 +25,14 @@ def handler_for(declared: AnyTask, sender: type) -> Callable[..., Any]:
         return run.succeed(run.call())
 
     async def async_handler(**payload: Any) -> Any:
-        run = Run(declared, sender, current_task(), payload)
-        # A receiver may use the database, which Django allows only off the event loop.
-        await sync_to_async(run.start)()
-        return await sync_to_async(run.succeed)(await run.call())
+        run = Run(declared, sender, task := current_task(), payload)
+        # Each signal has Django's own receiver. Any other may use the database, and so needs a
+        # thread, which costs five times the rest. So does looking up earlier attempts.
+        if task.attempt > 1 or len(task_started.receivers) + len(task_finished.receivers) > 2:
+            await sync_to_async(run.start)()
+            return await sync_to_async(run.succeed)(await run.call())
+        run.start()
+        return run.succeed(await run.call())
 
     return async_handler if inspect.iscoroutinefunction(declared.func) else handler
 

@@ -8,7 +8,7 @@ from asgiref.sync import async_to_sync
 from django.db import transaction
 from django.tasks import default_task_backend, task
 from django.tasks.exceptions import InvalidTask, TaskResultDoesNotExist, TaskResultMismatch
-from django.tasks.signals import task_enqueued
+from django.tasks.signals import task_enqueued, task_finished, task_started
 from django.test import TestCase
 from django.utils import timezone
 
@@ -64,9 +64,15 @@ class Backend(TestCase):
         stored = wq.admin.get(result.id)
         assert (stored.queue, stored.priority, stored.payload) == ("mail", 5, {"plus": "7"})
 
+    def test_an_async_task_with_no_receivers_of_the_projects(self):
+        for signal in (task_started, task_finished):
+            signal.disconnect(jobs.record)
+            self.addCleanup(signal.connect, jobs.record)
+        assert self.finish(jobs.count.enqueue()).return_value == [0, 0]
+
     def test_priority_and_run_after(self):
         later = timezone.now() + timedelta(hours=1)
-        last = jobs.mixed.using(run_after=later, priority=100).enqueue(0)
+        last = jobs.mixed.using(run_after=later, priority=100, queue_name="Mail").enqueue(0)
         results = {p: jobs.mixed.using(priority=p).enqueue(p) for p in (0, 10, -3, 11)}
         plain = jobs.count.using(priority=0).enqueue()
         self.queue.drain()
@@ -74,7 +80,7 @@ class Backend(TestCase):
         assert started == [*(results[p].id for p in (11, 10, 0, -3)), last.id]
         stored = jobs.mixed.get_result(last.id)
         assert (stored.task.run_after, stored.task.priority) == (later, 100)
-        assert stored.started_at >= later
+        assert (stored.task.queue_name, stored.started_at >= later) == ("Mail", True)
         assert jobs.count.get_result(plain.id).task.priority == 0
 
     def test_errors(self):
