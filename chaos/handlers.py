@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import logging
 import os
 import time
 from collections.abc import Awaitable
@@ -20,7 +21,7 @@ CODE_VARIABLE = "CHAOS_CODE"
 # Shorter than the stalls, and with no retry to hide it if one is charged to the wrong task.
 _TIMEOUT = 4
 
-wq = WorkQueue()
+wq = WorkQueue(task_logs=True)
 _code = os.environ.get(CODE_VARIABLE, "video new").split()
 
 
@@ -69,6 +70,7 @@ def save(document: int, version: int) -> str:
 @wq.task(retries=RETRIES, backoff=0.1)
 def failing(for_good: bool) -> str:
     with journaled() as run:
+        logging.getLogger(__name__).info("This line must not outlive its task")
         if for_good or current_task().retries:
             raise ValueError(PLANNED_ERROR)
         return run

@@ -9,7 +9,8 @@ from chaos.rig import Rig
 
 _PREFIX = "{task_queue}:"
 PERMANENT_KEYS = {
-    f"{_PREFIX}{name}" for name in ("meta", "queues", "chart", "reserved", "rules", "sorted")
+    f"{_PREFIX}{name}"
+    for name in ("meta", "queues", "levels", "chart", "reserved", "rules", "sorted")
 }
 _PERMANENT_FIELDS = (b"format", b"last_left", b"taken:", b"total-", b"trimmed:")
 

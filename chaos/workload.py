@@ -34,6 +34,7 @@ _SHARES = {
 _BURSTS = {"rated": 60, "capped": 20, "ordered": 8, "perishable": 20}
 _QUEUES = ("critical", "high", "default", "default", "default", "low")
 _TENANTS = 3
+_WITH_PRIORITY = ("flaky", "dependent", "delayed", "capped", "workflow")
 _RECENT_PARENTS = 200
 _NO_PARENTS = ("doomed", "update", "perishable", "workflow")
 
@@ -89,6 +90,8 @@ def orders(seed: int) -> Iterator[Order]:
         for _ in range(_BURSTS.get(kind, 1)):
             task_id = f"{kind}-{(number := next(numbers))}"
             fields = {"id": task_id, "queue": dice.choice(_QUEUES)}
+            if kind in _WITH_PRIORITY:
+                fields["priority"] = number % 3 - 1
             fields |= _fields(kind, number, dice, parents)
             yield Order(task_id, kind, fields)
             if kind not in _NO_PARENTS:
