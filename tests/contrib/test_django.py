@@ -53,6 +53,25 @@ def test_commands_take_djangos_settings_and_find_its_tasks(manage, project, wq):
     assert "WORKQUEUE_LEASE (from Django's settings" in bad.output
 
 
+@needs_django_6
+@pytest.mark.slow
+def test_mistakes_in_the_settings_are_named(manage, project):
+    output = manage("workqueue", "stats", settings={"WORKQUEUE_GRACES": 1})
+    assert "did you mean WORKQUEUE_GRACE?" in output.output
+
+    backend = {"BACKEND": "workqueue.contrib.django.Backend", "OPTIONS": {"REDIS_URL": "x"}}
+    output = manage("workqueue", "stats", settings={"TASKS": {"default": backend}}, exit_code=1)
+    assert "redis_url goes in the setting WORKQUEUE" in output.output
+    assert "(shop/jobs.py, line" in output.output
+
+    project.write("shop/tasks.py", "from django.tasks import task\n@task\ndef send(): pass")
+    backend = {"BACKEND": "django.tasks.backends.immediate.ImmediateBackend"}
+    output = manage(
+        "workqueue", "stats", settings={"TASKS": {"default": backend}, "ROOT_URLCONF": ""}
+    )
+    assert "No worker runs shop.tasks.send" in output.output
+
+
 def test_tasks_on_another_workqueue_are_not_passed_over(manage, project):
     source = "from workqueue import WorkQueue\nwq = WorkQueue()\n@wq.task\ndef rename(): pass"
     project.write("shop/tasks.py", source)
@@ -88,7 +107,12 @@ def test_dev_runs_the_project(manage, project, wq):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "reuse", [{"CONN_MAX_AGE": None}, {"OPTIONS": {"pool": {"min_size": 1, "max_size": 9}}}, {}]
+    "reuse",
+    [
+        {"CONN_MAX_AGE": None},
+        {"OPTIONS": {"pool": {"min_size": 8, "max_size": 8, "timeout": 5}}},
+        {},
+    ],
 )
 def test_the_next_task_succeeds_after_postgres_drops_every_connection(manage, wq, reuse):
     import psycopg
@@ -109,9 +133,16 @@ def test_the_next_task_succeeds_after_postgres_drops_every_connection(manage, wq
             ended = postgres.execute(f"SELECT pg_terminate_backend(pid, 5000) FROM {theirs}")
             assert ended.rowcount or not reuse
 
-        # More async tasks than Postgres takes connections.
-        handles = wq.enqueue_many([{"type": "count_on_loop"}] * 300)
+        # Behind some that are stuck, more async tasks than Postgres takes connections.
+        for stuck in wq.enqueue_many([{"type": "get_stuck"}] * 5):
+            assert wq.admin.wait(stuck.id, 30).state == "failed"
+        handles = wq.enqueue_many([{"type": "count_on_loop", "timeout": 20}] * 300)
         assert {handle.result(60) for handle in handles} == {0}
-        most = 20 if reuse else 0
+        most = 50 if reuse else 0
         eventually(lambda: postgres.execute(f"SELECT 1 FROM {theirs}").rowcount <= most)
         assert worker.stop() == 0
+
+        if not reuse:
+            settings["DATABASES"]["other"] = database | {"TEST": {"NAME": "other"}}
+            cases = manage("test", "shop.cases_with_wq", "--noinput", settings=settings)
+            assert "\nOK\n" in cases.output

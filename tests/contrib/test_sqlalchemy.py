@@ -5,7 +5,7 @@ import threading
 from contextlib import suppress
 
 import pytest
-from sqlalchemy import create_engine, text
+from sqlalchemy import create_engine, event, text
 from sqlalchemy.ext.asyncio import async_scoped_session, async_sessionmaker, create_async_engine
 from sqlalchemy.orm import Session, scoped_session, sessionmaker
 
@@ -120,6 +120,36 @@ def test_without_redis_the_commit_stands_and_the_error_names_the_tasks(engine):
         assert raised.value.not_queued == [handle.id]
         assert f"echo {handle.id}" in str(raised.value)
         assert session.scalar(text("SELECT * FROM kept")) == 1
+
+
+def test_the_applications_own_listeners_lose_no_task(engine, queued):
+    sessions = sessionmaker(engine)
+
+    @event.listens_for(sessions, "after_commit")
+    def enqueue_and_raise(session):
+        echo.options(on_commit=session).enqueue("from the listener")
+        raise ZeroDivisionError
+
+    with sessions() as session, pytest.raises(ZeroDivisionError):
+        session.commit()
+    with sessions() as session:
+        echo.options(on_commit=session).enqueue("before")
+        with pytest.raises(ZeroDivisionError):
+            session.commit()
+        assert queued() == ["from the listener", "before", "from the listener"]
+
+
+def test_a_commit_that_is_cut_short_names_its_tasks(engine, queued, caplog):
+    @event.listens_for(engine, "commit")
+    def cancel(_):
+        raise asyncio.CancelledError
+
+    with Session(engine) as session, pytest.raises(asyncio.CancelledError):
+        session.execute(text("SELECT 1"))
+        handle = echo.options(on_commit=session).enqueue("a")
+        session.commit()
+    assert queued() == []
+    assert f"1 task (echo {handle.id}) will not be queued" in caplog.text
 
 
 def test_only_a_session_will_do(engine, queued):

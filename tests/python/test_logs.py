@@ -19,7 +19,7 @@ APP = """
     logger = logging.getLogger("shop")
 
     def talk(how="return"):
-        logger.info("hello\\x1b[2J", extra={"order": 7})
+        logger.info("hello\\x1b[2J", extra={"order": 7, "time": float("nan")})
         if how == "raise":
             raise ValueError("broken")
         if how == "die":
@@ -50,6 +50,7 @@ def test_json_lines_name_their_task(project, wq):
     for task_id, kind in ids.items():
         hello, failure = (record for record in records if record.get("task_id") == task_id)
         assert (hello["task_type"], hello["logger"], hello["order"]) == (kind, "shop", 7)
+        assert hello["extra_time"] == "NaN"
         assert (failure["task_type"], failure["level"]) == (kind, "ERROR")
         assert "timed out" in failure["message"] or "ValueError: broken" in failure["traceback"]
     assert {line.split()[0] for line in project.lines()} == {"FAILURE:"}

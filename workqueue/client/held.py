@@ -76,8 +76,20 @@ class HeldTasks:
             callbacks, handle.callbacks = handle.callbacks, None
             for callback in callbacks or ():
                 callback()
-        if failed := [(call._tasks, call._error) for call in calls if call._error]:
-            raise _error_naming([*tasks for tasks, _ in failed], failed[0][1])
+        failed = [call for call in calls if call._error]
+        if cause := failed and failed[0]._error:
+            unsent = HeldTasks.describe(failed)
+            error = cause.at(f"the transaction has committed, but {unsent} could not be queued")
+            ids = [task.id for call in failed for task in call._tasks]
+            vars(error).update(vars(cause), not_queued=ids)
+            raise error
+
+    @staticmethod
+    def describe(calls: Sequence[HeldTasks]) -> str:
+        tasks = [*call._tasks for call in calls]
+        names = [f"{one_line(decode_type(task.type))} {task.id}" for task in tasks[:_MAX_NAMED]]
+        listed = ", ".join(names + ["..."] * (len(tasks) > _MAX_NAMED))
+        return f"{counted(len(tasks), 'task')} ({listed})"
 
     @staticmethod
     def _try(calls: list[HeldTasks], everything: Sequence[HeldTasks]) -> None:
@@ -106,14 +118,3 @@ class HeldTasks:
                 handle.id = task_id
             for call in calls:
                 call._is_sent = True
-
-
-def _error_naming(tasks: list[NewTask], cause: WorkQueueError) -> WorkQueueError:
-    names = [f"{one_line(decode_type(task.type))} {task.id}" for task in tasks[:_MAX_NAMED]]
-    listed = ", ".join(names + ["..."] * (len(tasks) > _MAX_NAMED))
-    error = cause.at(
-        f"the transaction has committed, but {counted(len(tasks), 'task')} could not be queued "
-        f"({listed})"
-    )
-    vars(error).update(vars(cause), not_queued=[task.id for task in tasks])
-    return error

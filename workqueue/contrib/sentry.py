@@ -13,8 +13,9 @@ from workqueue import CurrentTask
 
 __all__ = ["flush", "task_scope"]
 
-# Where Sentry makes events of logged errors, ours would be a second one. Sentry 2 has one switch.
-getattr(sentry_logging, "ignore_logger_for_events", sentry_logging.ignore_logger)("workqueue.task")
+# Where Sentry makes events of logged errors, these would repeat ours. Sentry 2 has one switch.
+for _logger in ("workqueue.task", "django.tasks"):
+    getattr(sentry_logging, "ignore_logger_for_events", sentry_logging.ignore_logger)(_logger)
 
 
 @contextmanager

@@ -1,18 +1,21 @@
 """`on_commit=session`: tasks that join a SQLAlchemy session's transaction, as its objects do."""
 
 import asyncio
-from collections import defaultdict
+import logging
 from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import event
-from sqlalchemy.orm import Session, SessionTransaction
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.orm import Session
+from sqlalchemy.orm.session import SessionTransactionState as State
 from sqlalchemy.util import await_only
 from sqlalchemy.util.concurrency import in_greenlet
 
 from workqueue import HeldTasks, InvalidInput
 
-_KEY = "workqueue"
+logger = logging.getLogger("workqueue")
+
+_KEY = "workqueue_outbox"
 
 
 def hold_in(given: Any) -> Callable[[HeldTasks], None]:
@@ -20,38 +23,57 @@ def hold_in(given: Any) -> Callable[[HeldTasks], None]:
     session = getattr(session, "sync_session", session)
     if not isinstance(session, Session):
         raise InvalidInput(f"on_commit takes a session, not a {type(given).__name__}")
-    if _KEY not in session.info:
-        session.info[_KEY] = outbox = _Outbox()
-        event.listen(session, "after_commit", outbox.note_commit)
-        event.listen(session, "after_transaction_end", outbox.settle)
-    return lambda call: session.info[_KEY].hold(session, call)
+    return lambda call: _outbox_of(session).calls.append(call)
 
 
-def _innermost(session: Session) -> SessionTransaction | None:
-    return session.get_nested_transaction() or session.get_transaction()
+def _outbox_of(session: Session) -> _Outbox:
+    """That of its innermost savepoint, or else of its transaction."""
+    transaction = session.get_nested_transaction() or session.get_transaction() or session.begin()
+    if _KEY not in vars(transaction):
+        vars(transaction)[_KEY] = _Outbox(transaction)
+    outbox: _Outbox = vars(transaction)[_KEY]
+    return outbox
 
 
 class _Outbox:
-    """One session's tasks, by the transaction or savepoint that they wait for."""
+    """It wraps two methods of a transaction. Session events would not do: one of the application's
+    own listeners that raises, or that enqueues, would keep ours from hearing of the commit.
+    """
 
-    def __init__(self) -> None:
-        self._held: defaultdict[SessionTransaction, list[HeldTasks]] = defaultdict(list)
-        self._committed: SessionTransaction | None = None
+    def __init__(self, transaction: Any) -> None:
+        self.calls: list[HeldTasks] = []
+        self._transaction = transaction
+        self._commit, transaction.commit = transaction.commit, self._on_commit
+        self._close, transaction.close = transaction.close, self._on_close
 
-    def hold(self, session: Session, call: HeldTasks) -> None:
-        self._held[_innermost(session) or session.begin()].append(call)
+    def _on_commit(self, *args: Any, **kwargs: Any) -> None:
+        try:
+            self._commit(*args, **kwargs)
+        except BaseException as error:
+            was_refused = isinstance(error, DBAPIError) and not error.connection_invalidated
+            if self._transaction._state is State.COMMITTED:
+                self._pass_on()
+            elif self._transaction._state is State.PREPARED and not was_refused:
+                logger.error(
+                    "A commit was cut short, so %s will not be queued, though it may have gone "
+                    "through",
+                    HeldTasks.describe(self.calls),
+                )
+            raise
 
-    def note_commit(self, session: Session) -> None:
-        """An error from here would leave the session unusable, so the tasks go in settle()."""
-        self._committed = _innermost(session)
+    def _on_close(self, *args: Any, **kwargs: Any) -> None:
+        has_committed = self._transaction._state is State.COMMITTED
+        try:
+            self._close(*args, **kwargs)
+        finally:
+            if has_committed:
+                self._pass_on()
 
-    def settle(self, session: Session, transaction: SessionTransaction) -> None:
-        calls = self._held.pop(transaction, None)
-        if not calls or transaction is not self._committed:
-            return
-        if outer := transaction.nested and _innermost(session):
-            self._held[outer] += calls
-        elif in_greenlet():  # of an AsyncSession, whose loop must not wait for Redis
+    def _pass_on(self) -> None:
+        calls, self.calls = self.calls, []
+        if calls and self._transaction.nested:
+            _outbox_of(self._transaction.session).calls += calls
+        elif calls and in_greenlet():  # of an AsyncSession, whose loop must not wait for Redis
             await_only(asyncio.shield(asyncio.to_thread(HeldTasks.send, calls)))
         else:
             HeldTasks.send(calls)

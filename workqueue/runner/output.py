@@ -38,7 +38,10 @@ class _JsonFormatter(logging.Formatter):
         if record.exc_info:
             fields["traceback"] = record.exc_text or self.formatException(record.exc_info)
         extra = {name: each for name, each in vars(record).items() if name not in _USUAL_ATTRIBUTES}
-        return json.dumps(fields | extra | fields, default=str, skipkeys=True)
+        extra = {f"extra_{name}" if name in fields else name: each for name, each in extra.items()}
+        # Read back, since that is how NaN and Infinity, which are not JSON, can be made text.
+        extra = json.loads(json.dumps(extra, default=str, skipkeys=True), parse_constant=str)
+        return json.dumps(fields | extra)
 
 
 def _write_json() -> None:

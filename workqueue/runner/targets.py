@@ -48,6 +48,10 @@ def _module_at(spelled: str) -> str:
     return path.name
 
 
+def _is_users(path: str) -> bool:
+    return path.startswith(os.getcwd()) and "site-packages" not in path
+
+
 @contextmanager
 def loading(module_name: str) -> Iterator[None]:
     """Says in one line what went wrong in the user's code, and where."""
@@ -58,9 +62,9 @@ def loading(module_name: str) -> Iterator[None]:
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"
         frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if frame.filename.startswith(os.getcwd())]
+        own = [frame for frame in frames if _is_users(frame.filename)]
         if own and not isinstance(error, SyntaxError):
-            cause += f" ({Path(own[-1].filename).name}, line {own[-1].lineno})"
+            cause += f" ({os.path.relpath(own[-1].filename)}, line {own[-1].lineno})"
         raise SetupError(f"cannot import {module_name}: {cause}") from None
 
 

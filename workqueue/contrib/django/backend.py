@@ -1,5 +1,6 @@
 """The backend for `django.tasks`."""
 
+import logging
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from django.core import checks
 from django.tasks import Task as DjangoTask
 from django.tasks import task_backends
 from django.tasks.backends.base import BaseTaskBackend
-from django.tasks.exceptions import InvalidTask, TaskResultDoesNotExist
+from django.tasks.exceptions import InvalidTask, InvalidTaskBackend, TaskResultDoesNotExist
 from django.tasks.signals import task_enqueued
 from django.utils import timezone
 
@@ -27,7 +28,11 @@ from workqueue.contrib.django.results import (
 )
 from workqueue.contrib.django.running import Run, handler_for
 from workqueue.contrib.django.task import Task, options_of
+from workqueue.contrib.django.transactions import open_transaction
 from workqueue.errors import SetupError
+from workqueue.settings import Settings
+
+logger = logging.getLogger("workqueue")
 
 _APP = "workqueue.contrib.django"
 _DJANGO_HAS_ITS_OWN = {"name": "its function's path", "queue": "queue_name", "run_at": "run_after"}
@@ -65,6 +70,8 @@ class Backend(BaseTaskBackend):
         payload, names = declared.calls.pack(result.args, result.kwargs)
         backend = None if task.backend == declared.task.backend else task.backend
         options, run_at = dict(getattr(task, "call_options", {})), task.run_after
+        if isinstance(parents := options.get("depends_on"), list | tuple):
+            options["depends_on"] = [getattr(parent, "id", parent) for parent in parents]
         if envelope := msgspec.to_builtins(Envelope(names, backend, run_at)):
             options["metadata"] = {**options.get("metadata", {}), KEY: envelope}
         handle = wq.enqueue(
@@ -88,7 +95,10 @@ class Backend(BaseTaskBackend):
         try:
             info = wq.admin.get(str(result_id))
         except TaskNotFound:
-            raise TaskResultDoesNotExist(result_id) from None
+            why = (
+                ": a task is queued only once its transaction commits" if open_transaction() else ""
+            )
+            raise TaskResultDoesNotExist(f"{result_id}{why}") from None
         if info.type not in _declared:
             find_tasks()
         if info.type not in _declared:
@@ -103,6 +113,10 @@ class Backend(BaseTaskBackend):
 
     def _declare(self, task: AnyTask) -> None:
         given = {str(name).lower(): value for name, value in self.options.items()}
+        for name in given.keys() & Settings.model_fields.keys():
+            raise InvalidTaskBackend(
+                f"{name} goes in the setting WORKQUEUE, not in TASKS's OPTIONS"
+            )
         given = {"retries": 0, **given, **options_of(task.func)}  # Django's tasks run once
         _refuse_twins(given)
         calls = Calls(task.func, task.takes_context)
@@ -126,9 +140,23 @@ def adopt_tasks(values: Iterable[Any]) -> None:
     """Has a worker serve every backend's QUEUES, and run the tasks that using() may move to one."""
     ours = [backend for backend in task_backends.all() if isinstance(backend, Backend)]
     wq.registry.queues = sorted({queue.lower() for backend in ours for queue in backend.queues})
-    for task in [value for value in values if ours and issubclass(type(value), DjangoTask)]:
+    for task in [value for value in values if issubclass(type(value), DjangoTask)]:
+        if not ours:
+            logger.warning(
+                "No worker runs %s, since TASKS lacks %s.Backend", task.module_path, _APP
+            )
+            return
         if task.module_path not in _declared:
             ours[0]._declare(task)
+
+
+@wq.check
+def _check_arguments(task_type: str, payload: dict[str, Any]) -> None:
+    try:
+        if declared := _declared.get(task_type):
+            declared.calls.check(payload)
+    except TypeError as error:
+        raise ValueError(f"{task_type}: {error}") from None
 
 
 @wq.on_failure

@@ -1,49 +1,29 @@
 """Keeping database connections fresh, on each thread that a task's queries may run on."""
 
 import asyncio
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from asgiref.sync import SyncToAsync, ThreadSensitiveContext
 from django.db import Error, connections
 
 from workqueue import CurrentTask, WorkQueue
-
-
-class _QueryThread(ThreadPoolExecutor):
-    """Where async handlers' queries run. `users` counts the attempts that have made one here."""
-
-    def __init__(self) -> None:
-        super().__init__(1, "django-queries")
-        self.users = 0
+from workqueue.contrib.django.transactions import repair_test_transaction
 
 
 class Connections:
     """It does around each task what Django does around a request, and checks before each use."""
 
     def __init__(self, wq: WorkQueue) -> None:
-        self._wq = wq
         self._of_test: dict[str, Any] = {}
-        self._threads: list[_QueryThread] = []
-        self._lock = threading.Lock()
+        self._idle_threads: list[Executor] = []
         wq.on_start(self._start)
         wq.on_start(self._set_up_loop)
         wq.middleware(self._around_task)
-        wq.on_failure(lambda task, error: self.refresh())  # for the hooks that follow
-
-    def refresh(self, *, may_close: bool = True) -> None:
-        """For this thread's. Unless it `may_close` sound ones, they are only checked."""
-        for alias, connection in self._of_test.items():
-            connections[alias] = connection
-        for connection in [] if self._of_test else connections.all(initialized_only=True):
-            connection.health_check_done = False
-            if may_close:
-                connection.queries_log.clear()
-                with suppress(Error):  # it is dropped all the same, and the work is done
-                    connection.close_if_unusable_or_obsolete()
+        wq.on_failure(lambda task, error: self._refresh())  # for the hooks that follow
 
     @contextmanager
     def shared_with_handlers(self) -> Iterator[None]:
@@ -56,59 +36,77 @@ class Connections:
         finally:
             for connection in self._of_test.values():
                 connection.dec_thread_sharing()
-            self._of_test, self._threads = before, []
+            self._of_test, self._idle_threads = before, []
 
-    def borrow_thread(self) -> _QueryThread:
-        """A thread for each attempt would take a connection for each: 100, by default."""
-        with self._lock:
-            is_full = len(self._threads) >= self._wq.settings.concurrency
-            if not is_full and all(thread.users for thread in self._threads):
-                self._threads.append(_QueryThread())
-            thread = min(self._threads, key=lambda each: each.users)
-            thread.submit(self.refresh, may_close=not thread.users)
-            thread.users += 1
-        return thread
-
-    def _give_back(self, thread: _QueryThread) -> None:
-        with self._lock:
-            thread.users -= 1
-            if not thread.users:
-                thread.submit(self.refresh)
+    def _refresh(self) -> None:
+        """For this thread's."""
+        for alias, connection in self._of_test.items():
+            connections[alias] = connection
+        for connection in [] if self._of_test else connections.all(initialized_only=True):
+            connection.queries_log.clear()
+            with suppress(Error):  # it is dropped all the same, and the work is done
+                connection.close_if_unusable_or_obsolete()
 
     def _start(self) -> None:
-        if not self._of_test:
-            connections.close_all()
+        for connection in [] if self._of_test else connections.all():
+            connection.close()
             # Or the first task after a database's restart would fail, on each thread.
-            for database in connections.settings.values():
-                database["CONN_HEALTH_CHECKS"] = True
+            connection.settings_dict["CONN_HEALTH_CHECKS"] = True
+            if (pool := getattr(connection, "pool", None)) and hasattr(pool, "check_connection"):
+                pool._check = partial(_check_whole_pool, pool, pool._check or pool.check_connection)
 
     async def _set_up_loop(self) -> None:
-        asyncio.get_running_loop().set_default_executor(_FreshThreads(self.refresh))
+        asyncio.get_running_loop().set_default_executor(_FreshThreads(self._refresh))
 
     def _around_task(self, _: CurrentTask) -> Iterator[None]:
         # By hand, since it is entered only with `async with`. Each attempt has its own context.
-        context, executor = ThreadSensitiveContext(), _Borrower(self.borrow_thread)
+        context, executor = ThreadSensitiveContext(), _OwnThread(self._idle_threads, self._refresh)
         SyncToAsync.thread_sensitive_context.set(context)
         SyncToAsync.context_to_thread_executor[context] = executor
-        self.refresh()
+        self._between_tasks()
         try:
             yield
         finally:
-            self.refresh()
-            if executor.thread:
-                self._give_back(executor.thread)
+            self._between_tasks()
+            executor.give_back()
+
+    def _between_tasks(self) -> None:
+        self._refresh()
+        for connection in self._of_test.values():
+            repair_test_transaction(connection)
 
 
-class _Borrower(Executor):
-    """One attempt's, for sync_to_async. One that makes no query borrows no thread."""
+def _check_whole_pool(pool: Any, check: Callable[[Any], None], connection: Any) -> None:
+    """psycopg's pool waits twice as long after each dead connection, and times out before 8."""
+    try:
+        check(connection)
+    except Exception:
+        pool.check()
+        raise
 
-    def __init__(self, borrow: Callable[[], _QueryThread]) -> None:
-        self._borrow = borrow
-        self.thread: _QueryThread | None = None
+
+class _OwnThread(Executor):
+    """Where one attempt's sync_to_async calls run, as one request's do. Taken on first use."""
+
+    def __init__(self, idle: list[Executor], refresh: Callable[[], None]) -> None:
+        self._idle = idle
+        self._refresh = refresh
+        self._thread: Executor | None = None
 
     def submit(self, call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        self.thread = self.thread or self._borrow()
-        return self.thread.submit(call, *args, **kwargs)
+        if self._thread is None:
+            try:
+                self._thread = self._idle.pop()
+            except IndexError:
+                self._thread = ThreadPoolExecutor(1, "django-queries")
+            self._thread.submit(self._refresh)
+        return self._thread.submit(call, *args, **kwargs)
+
+    def give_back(self) -> None:
+        """From the thread itself, so that one that is stuck in a call goes to no other task."""
+        if thread := self._thread:
+            thread.submit(self._refresh)
+            thread.submit(self._idle.append, thread)
 
 
 class _FreshThreads(ThreadPoolExecutor):

@@ -54,6 +54,15 @@ class Calls:
         by_position = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
         self._positional = [each.name for each in parameters if each.kind in by_position]
         self._parameters = parameters
+        unnamed = (Parameter.POSITIONAL_ONLY, Parameter.VAR_POSITIONAL)
+        self._takes_names = not hasattr(function, "__wrapped__") and not any(
+            each.kind in unnamed for each in parameters
+        )
+
+    def check(self, payload: dict[str, Any]) -> None:
+        """For a payload from any caller. Raises TypeError as a call would."""
+        if self._takes_names:
+            self._bind(**payload)
 
     def has(self, name: str) -> bool:
         return any(each.name == name or each.kind == each.VAR_KEYWORD for each in self._parameters)

@@ -1,5 +1,6 @@
 """The project's one WorkQueue."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,12 +13,16 @@ from workqueue import HeldTasks, WorkQueue
 from workqueue.contrib.django.connections import Connections
 from workqueue.contrib.django.transactions import commits_inside_tests, open_transaction
 from workqueue.errors import SetupError
-from workqueue.settings import Settings, variable_name
+from workqueue.settings import Settings, near_misses, variable_name
+
+logger = logging.getLogger("workqueue")
 
 
 def _django_settings() -> dict[str, Any]:
     """The dict WORKQUEUE, over any that have their variable's name, such as REDIS_URL."""
     named = {name: getattr(settings, variable_name(name), None) for name in Settings.model_fields}
+    for name, setting in near_misses(dir(settings)):
+        logger.warning("%s is not a setting; did you mean %s?", name, setting)
     in_dict = getattr(settings, "WORKQUEUE", {})
     if not isinstance(in_dict, dict):
         raise SetupError("the Django setting WORKQUEUE must be a dict")
@@ -30,7 +35,17 @@ class DjangoQueue(WorkQueue):
 
     def __init__(self) -> None:
         super().__init__(**_django_settings())
+        # Each async task that makes a query holds a connection, and Postgres allows 100 in all.
+        self.set_defaults(async_concurrency=20)
         self._connections = Connections(self)
+
+    def check[F: Callable[[str, dict[str, Any]], object]](self, check_task: F) -> F:
+        """It is added to any earlier one, since the backend has its own."""
+        earlier = self.registry.check_task
+        super().check(check_task)
+        if earlier:
+            self.registry.check_task = lambda *task: (earlier(*task), check_task(*task))
+        return check_task
 
     def find_transaction(self, on_commit: object) -> Callable[[HeldTasks], None] | None:
         if on_commit is None or on_commit is True:

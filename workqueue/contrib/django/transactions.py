@@ -4,13 +4,13 @@ They are among the connection's commit hooks, so Django drops them on each kind 
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from itertools import groupby
 from typing import Any
 lazy from unittest.mock import patch
 
-from django.db import connections, transaction
+from django.db import Error, connections, transaction
 
 from workqueue import HeldTasks, InvalidInput, WorkQueueError
 
@@ -35,6 +35,16 @@ class _Waiting:
         HeldTasks.send(self.release())
 
 
+class _EarlierSavepoints:
+    """Those whose rollback drops a hook. Django's own set lacks any that were made by hand."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._latest = connection.savepoint_state
+
+    def __contains__(self, savepoint_id: str) -> bool:
+        return bool(int(savepoint_id.rpartition("x")[2]) <= self._latest)
+
+
 def _is_waiting(hook: tuple[Any, ...]) -> bool:
     return isinstance(hook[1], _Waiting)
 
@@ -57,7 +67,8 @@ def _hold(opened: list[Connection], call: HeldTasks) -> None:
         )
     aliases = {connection.alias for connection in opened}
     for connection in opened:
-        connection.on_commit(_Waiting(call, aliases, connection.alias))
+        hook = _Waiting(call, aliases, connection.alias)
+        connection.run_on_commit.append((_EarlierSavepoints(connection), hook, False))
         connection.run_and_clear_commit_hooks = partial(_run_hooks, connection)
 
 
@@ -81,6 +92,20 @@ def _run_hooks(connection: Connection) -> None:
         connection.run_and_clear_commit_hooks()
     finally:
         HeldTasks.send(calls)
+
+
+def repair_test_transaction(connection: Connection) -> None:
+    """Call it before and after a task, whose database error breaks a TestCase's transaction."""
+    if not connection.in_atomic_block or _is_in_transaction(connection):
+        return
+    # Past Django's cursors, which refuse a broken transaction and count in assertNumQueries.
+    with connection.wrap_database_errors, closing(connection.connection.cursor()) as cursor:
+        if not connection.needs_rollback:
+            with suppress(Error), connection.wrap_database_errors:
+                cursor.execute("SAVEPOINT before_task")
+                return
+        cursor.execute("ROLLBACK TO SAVEPOINT before_task")
+        connection.needs_rollback = False
 
 
 @contextmanager

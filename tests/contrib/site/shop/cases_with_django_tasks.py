@@ -15,7 +15,7 @@ from django.utils import timezone
 from shop import jobs
 from shop.models import Item
 from shop.tasks import echo
-from workqueue import TaskCanceled
+from workqueue import InvalidInput, TaskCanceled
 from workqueue.contrib.django import options, wq
 from workqueue.testing import FakeQueue
 
@@ -52,6 +52,8 @@ class Backend(TestCase):
         self.assertRaises(TypeError, jobs.sell.enqueue, timezone.now())
         self.assertRaises(InvalidTask, jobs.sell.using, queue_name="unknown")
         self.assertRaises(InvalidTask, jobs.sell.using, queue="low")
+        with self.assertRaisesRegex(InvalidInput, "missing a required argument: 'name'"):
+            wq.enqueue("shop.jobs.sell", {"title": "tea"})
         with self.assertRaisesRegex(InvalidTask, "no option retires"):
             task(options(retires=1)(jobs.undeclared))
         assert self.queue.tasks() == []
@@ -112,6 +114,8 @@ class Backend(TestCase):
         assert (result.id, self.finish(result).return_value) == ("one", "acme")
         assert Item.objects.count() == 1
         assert wq.admin.get("one").metadata["by"] == "ada"
+        after = jobs.mixed.using(depends_on=[result]).enqueue(1)
+        assert wq.admin.get(after.id).depends_on == ["one"]
         if django.VERSION >= (6, 1):
             assert wq.registry.limits()["shop.jobs.export"]["shop.jobs.export"].key == "tenant"
             assert pickle.loads(pickle.dumps(jobs.export)) == jobs.export
@@ -127,6 +131,7 @@ class Backend(TestCase):
         with transaction.atomic():
             result = jobs.sell.enqueue("tea")
             assert (seen, result.enqueued_at, bool(result.id)) == ([], None, True)
+            self.assertRaisesRegex(TaskResultDoesNotExist, "transaction commits", result.refresh)
         with transaction.atomic():
             jobs.sell.enqueue("dropped")
             jobs.sell.using(on_commit=False).enqueue("at once")

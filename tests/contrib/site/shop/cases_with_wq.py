@@ -1,8 +1,10 @@
 """Run by `manage.py test`, on each release of Django."""
 
 from contextlib import suppress
+from io import StringIO
 
 from asgiref.sync import async_to_sync
+from django.core.management import call_command
 from django.db import connection, transaction
 from django.test import TestCase, TransactionTestCase
 
@@ -56,6 +58,30 @@ class Transactions:
         assert self.queued() == ["before", "after", "next"]
         self.assertRaises(Conflict, dropped.get)
 
+    def test_savepoints_that_are_made_by_hand(self):
+        with transaction.atomic():
+            echo.enqueue("before")
+            savepoint = connection.savepoint()
+            echo.enqueue("undone")
+            transaction.savepoint_rollback(savepoint)
+            echo.enqueue("after")
+        assert self.queued() == ["before", "after"]
+
+    def test_a_database_error_fails_only_its_own_task(self):
+        Item.objects.create(name="tea")
+        handles = [
+            *(tasks.break_a_rule.enqueue(raw), tasks.count_on_loop.enqueue()) for raw in (0, 1)
+        ]
+        with self.assertLogs("workqueue.task"):
+            self.queue.drain()
+        assert [handle.get().state for handle in handles] == ["failed", "completed"] * 2
+        assert Item.objects.count() == 1
+
+    def test_call_command(self):
+        handle = echo.enqueue(1)
+        call_command("workqueue", "tasks", "--type", "echo", stdout=(output := StringIO()))
+        assert handle.id in output.getvalue()
+
     def test_it_waits_for_every_database(self):
         for undone in ("default", "other", None):
             with transaction.atomic(using="other"):
@@ -77,7 +103,7 @@ class Transactions:
 
     def test_one_refusal_loses_no_other_task(self):
         echo.options(id="taken").enqueue(0)
-        with self.assertRaisesRegex(Conflict, r"1 task .*\(echo taken\)"), transaction.atomic():
+        with self.assertRaisesRegex(Conflict, r"1 task \(echo taken\)"), transaction.atomic():
             echo.enqueue(1)
             echo.options(id="taken").enqueue(2)
             echo.enqueue(3)
@@ -118,9 +144,7 @@ class WithRealCommits(Transactions, TransactionTestCase):
             first = echo.enqueue(1)
             transaction.on_commit(lambda: seen.append("hook"))
             second = tasks.rename.enqueue(2)
-        assert f"2 tasks could not be queued (echo {first.id}, rename {second.id})" in str(
-            raised.exception
-        )
+        assert f"2 tasks (echo {first.id}, rename {second.id}) could not" in str(raised.exception)
         assert raised.exception.not_queued == [first.id, second.id]
         assert (seen, Item.objects.count()) == (["hook"], 1)
 

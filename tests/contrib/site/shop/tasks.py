@@ -1,4 +1,7 @@
-from django.db import transaction
+import time
+
+from asgiref.sync import sync_to_async
+from django.db import connection, transaction
 
 from shop.models import Item
 from workqueue import current_task
@@ -48,6 +51,18 @@ async def count_on_childs_loop() -> int:
 @wq.task(retries=0)
 def wait_for_count() -> int:
     return count_on_loop.enqueue().result(10)
+
+
+@wq.task(retries=0)
+def break_a_rule(raw: int) -> None:
+    if raw:
+        connection.cursor().execute("SELECT * FROM nowhere")
+    Item.objects.create(name=None)
+
+
+@wq.task(retries=0, timeout=0.2)
+async def get_stuck() -> None:
+    await sync_to_async(time.sleep)(60)
 
 
 @wq.cron("0 3 * * *")

@@ -3,6 +3,7 @@
 import os
 import sys
 from argparse import REMAINDER
+from contextlib import redirect_stdout
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
@@ -28,10 +29,11 @@ class Command(BaseCommand):
             os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
         _run(parser.parse_known_args(argv[2:])[1])
 
-    def handle(self, *args: str, **_: Any) -> None:
+    def handle(self, *args: str, **options: Any) -> None:
         """For call_command()."""
         try:
-            _run(list(args))
+            with redirect_stdout(options.get("stdout") or sys.stdout):
+                _run(list(args))
         except SystemExit as ending:
             if ending.code:
                 raise CommandError("workqueue failed", returncode=int(ending.code)) from None
