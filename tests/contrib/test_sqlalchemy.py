@@ -152,6 +152,22 @@ def test_a_commit_that_is_cut_short_names_its_tasks(engine, queued, caplog):
     assert f"1 task (echo {handle.id}) will not be queued" in caplog.text
 
 
+def test_a_cancel_waits_for_a_commit_that_is_under_way(queued):
+    async def main():
+        engine, caller = create_async_engine("sqlite+aiosqlite:///db"), asyncio.current_task()
+        event.listen(engine.sync_engine, "commit", lambda _: caller.cancel())
+        async with async_sessionmaker(engine)() as session:
+            await session.execute(text("CREATE TABLE kept AS SELECT 1"))
+            await echo.options(on_commit=session).aenqueue("kept")
+            with pytest.raises(asyncio.CancelledError):
+                await session.commit()
+            assert await session.scalar(text("SELECT * FROM kept")) == 1
+        await engine.dispose()
+
+    asyncio.run(main())
+    assert queued() == ["kept"]
+
+
 def test_only_a_session_will_do(engine, queued):
     for wrong in (True, "session", engine, sessionmaker(engine)):
         with pytest.raises(InvalidInput, match="on_commit"):

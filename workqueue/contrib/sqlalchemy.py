@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 from sqlalchemy.orm.session import SessionTransactionState as State
-from sqlalchemy.util import await_only
+from sqlalchemy.util import await_only, greenlet_spawn
 from sqlalchemy.util.concurrency import in_greenlet
 
 from workqueue import HeldTasks, InvalidInput
@@ -16,6 +17,7 @@ from workqueue import HeldTasks, InvalidInput
 logger = logging.getLogger("workqueue")
 
 _KEY = "workqueue_outbox"
+_CANCEL_DELAY = 5
 
 
 def hold_in(given: Any) -> Callable[[HeldTasks], None]:
@@ -35,6 +37,22 @@ def _outbox_of(session: Session) -> _Outbox:
     return outbox
 
 
+async def _despite_a_cancel(commit: Awaitable[None]) -> None:
+    """A canceled COMMIT often goes through all the same, and nothing would tell us that it had."""
+    task = asyncio.ensure_future(commit)
+    try:
+        await asyncio.shield(task)
+    except asyncio.CancelledError:
+        give_up = asyncio.get_running_loop().call_later(_CANCEL_DELAY, task.cancel)
+        while not task.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([task])
+        give_up.cancel()
+        if not task.cancelled():
+            task.result()
+        raise
+
+
 class _Outbox:
     """It wraps two methods of a transaction. Session events would not do: one of the application's
     own listeners that raises, or that enqueues, would keep ours from hearing of the commit.
@@ -47,6 +65,13 @@ class _Outbox:
         self._close, transaction.close = transaction.close, self._on_close
 
     def _on_commit(self, *args: Any, **kwargs: Any) -> None:
+        if self.calls and in_greenlet() and self._transaction._state is State.ACTIVE:
+            self._transaction._prepare_impl()  # the flush, which is safe to cancel
+            await_only(_despite_a_cancel(greenlet_spawn(self._try_commit, *args, **kwargs)))
+        else:
+            self._try_commit(*args, **kwargs)
+
+    def _try_commit(self, *args: Any, **kwargs: Any) -> None:
         try:
             self._commit(*args, **kwargs)
         except BaseException as error:
