@@ -1,9 +1,10 @@
 """Settings: defaults, then a script's, workqueue.yaml, .env, the environment, and flags."""
 
 import io
+import logging
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
@@ -26,7 +27,10 @@ from pydantic import (
 from workqueue.errors import SetupError
 from workqueue.model.fields import QueueName
 from workqueue.model.jsontext import MIB
+from workqueue.model.text import one_line
 from workqueue.model.validation import AsNumber, InputModel, Seconds, explain, matching
+
+logger = logging.getLogger("workqueue")
 
 CONFIG_FILES = (Path("workqueue.yaml"), Path("workqueue.yml"))
 ENV_FILE = Path(".env")
@@ -150,14 +154,15 @@ def is_setting(variable: str) -> bool:
     return variable.upper() in map(variable_name, Settings.model_fields)
 
 
-def near_misses(variables: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Variables that look like a misspelt setting, each with the setting's name."""
+def warn_of_near_misses(variables: Iterable[str]) -> None:
+    """Of those that look like a misspelt setting."""
     prefix = variable_name("")
     for variable in variables:
         if variable.upper().startswith(prefix) and not is_setting(variable):
             field = variable[len(prefix) :].lower()
             for close in get_close_matches(field, Settings.model_fields, n=1, cutoff=0.85):
-                yield variable, variable_name(close)
+                names = one_line(variable), variable_name(close)
+                logger.warning("%s is not a setting; did you mean %s?", *names)
 
 
 def load_settings(

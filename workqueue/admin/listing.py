@@ -89,9 +89,8 @@ def _mentions(task: TaskInfo, text: str | None) -> bool:
     if not text:
         return True
     wanted = text.casefold()
-    json = (
-        b"\n".join(map(to_json, (task.payload, *filter(None, [task.metadata])))).decode().casefold()
-    )
+    documents = [task.payload, task.metadata] if task.metadata else [task.payload]
+    json = b"\n".join(map(to_json, documents)).decode().casefold()
     as_json = to_json(wanted).decode()[1:-1]
     return wanted in (task.error or "").casefold() or wanted in json or as_json in json
 

@@ -111,8 +111,9 @@ class HeldTasks:
         except WorkQueueError as error:
             if len(calls) == 1:
                 calls[0]._error = error
-            for call in calls if len(calls) > 1 else ():
-                HeldTasks._try([call], everything)
+            else:
+                for call in calls:
+                    HeldTasks._try([call], everything)
         else:
             for handle, task_id in zip(handles, stored.ids, strict=True):
                 handle.id = task_id

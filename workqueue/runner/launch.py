@@ -1,6 +1,5 @@
 """What a command was asked to run, in a form that a child process can load again."""
 
-import logging
 import multiprocessing
 import os
 from collections.abc import Callable
@@ -11,13 +10,10 @@ from typing import Any
 
 from workqueue.client.app import WorkQueue
 from workqueue.errors import CommandRefused, LoginRefused, RedisUnavailable, SetupError
-from workqueue.model.text import one_line
 from workqueue.runner.output import set_up_logging, set_up_streams
 from workqueue.runner.scripts import Role, Script, is_script, with_script
 from workqueue.runner.targets import load_target
-from workqueue.settings import is_setting, near_misses, read_env_file
-
-logger = logging.getLogger("workqueue")
+from workqueue.settings import is_setting, read_env_file, warn_of_near_misses
 
 
 @dataclass
@@ -96,8 +92,7 @@ class Launch:
         app.registry.verify()
         set_up_logging(self.custom_log_dict, app.settings.log_format, verbose=self.verbose)
         if multiprocessing.parent_process() is None:
-            for variable, setting in near_misses(os.environ):
-                logger.warning("%s is not a setting; did you mean %s?", one_line(variable), setting)
+            warn_of_near_misses(os.environ)
         return app
 
 

@@ -48,8 +48,8 @@ def _module_at(spelled: str) -> str:
     return path.name
 
 
-def _is_users(path: str) -> bool:
-    return path.startswith(os.getcwd()) and "site-packages" not in path
+def is_users_code(path: str, folder: str) -> bool:
+    return path.startswith(folder) and "site-packages" not in path
 
 
 @contextmanager
@@ -62,7 +62,7 @@ def loading(module_name: str) -> Iterator[None]:
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"
         frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if _is_users(frame.filename)]
+        own = [frame for frame in frames if is_users_code(frame.filename, os.getcwd())]
         if own and not isinstance(error, SyntaxError):
             cause += f" ({os.path.relpath(own[-1].filename)}, line {own[-1].lineno})"
         raise SetupError(f"cannot import {module_name}: {cause}") from None

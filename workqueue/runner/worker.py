@@ -22,6 +22,7 @@ from workqueue.runner.ports import listen, refuse_open_door, url_of
 from workqueue.runner.scripts import Script
 from workqueue.runner.signals import handle_signals, hold_reloads, restore_stop_signals
 from workqueue.runner.starter import flask_app
+from workqueue.runner.targets import is_users_code
 from workqueue.worker.loop import Loop
 from workqueue.worker.worker import Worker
 from workqueue.worker.worker_signals import retake_signals, take_signal
@@ -133,7 +134,7 @@ def leave_stuck_handlers(worker: Worker, exit_code: int) -> NoReturn:
 def _forget_bytecode(folder: str) -> None:
     for module in list(sys.modules.values()):
         path = vars(module).get("__file__") if hasattr(module, "__dict__") else None
-        if isinstance(path, str) and path.startswith(folder) and "site-packages" not in path:
+        if isinstance(path, str) and is_users_code(path, folder):
             forget_bytecode(path)
 
 

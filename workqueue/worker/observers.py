@@ -37,8 +37,9 @@ class Observers:
             once = threading.Lock()
 
             def end() -> None:
-                for each in ends if once.acquire(blocking=False) else ():
-                    each()
+                if once.acquire(blocking=False):
+                    for each in ends:
+                        each()
 
             attempt.on_abort += (end,)
             yield

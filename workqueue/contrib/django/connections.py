@@ -40,15 +40,19 @@ class Connections:
 
     def _refresh(self) -> None:
         """For this thread's."""
-        for alias, connection in self._of_test.items():
-            connections[alias] = connection
-        for connection in [] if self._of_test else connections.all(initialized_only=True):
+        if self._of_test:
+            for alias, connection in self._of_test.items():
+                connections[alias] = connection
+            return
+        for connection in connections.all(initialized_only=True):
             connection.queries_log.clear()
             with suppress(Error):  # it is dropped all the same, and the work is done
                 connection.close_if_unusable_or_obsolete()
 
     def _start(self) -> None:
-        for connection in [] if self._of_test else connections.all():
+        if self._of_test:
+            return
+        for connection in connections.all():
             connection.close()
             # Or the first task after a database's restart would fail, on each thread.
             connection.settings_dict["CONN_HEALTH_CHECKS"] = True

@@ -1,6 +1,5 @@
 """The project's one WorkQueue."""
 
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,16 +12,13 @@ from workqueue import HeldTasks, WorkQueue
 from workqueue.contrib.django.connections import Connections
 from workqueue.contrib.django.transactions import commits_inside_tests, open_transaction
 from workqueue.errors import SetupError
-from workqueue.settings import Settings, near_misses, variable_name
-
-logger = logging.getLogger("workqueue")
+from workqueue.settings import Settings, variable_name, warn_of_near_misses
 
 
 def _django_settings() -> dict[str, Any]:
     """The dict WORKQUEUE, over any that have their variable's name, such as REDIS_URL."""
     named = {name: getattr(settings, variable_name(name), None) for name in Settings.model_fields}
-    for name, setting in near_misses(dir(settings)):
-        logger.warning("%s is not a setting; did you mean %s?", name, setting)
+    warn_of_near_misses(dir(settings))
     in_dict = getattr(settings, "WORKQUEUE", {})
     if not isinstance(in_dict, dict):
         raise SetupError("the Django setting WORKQUEUE must be a dict")
@@ -53,10 +49,12 @@ class DjangoQueue(WorkQueue):
         return super().find_transaction(on_commit)
 
     async def call_async[T](self, enqueue: Callable[[], T], on_commit: object) -> T:
+        if on_commit not in (None, True):
+            return await super().call_async(enqueue, on_commit)
         # Under async_to_sync, the thread that waits for this may have a transaction open.
-        if on_commit in (None, True) and getattr(AsyncToSync.executors, "current", None):
+        if getattr(AsyncToSync.executors, "current", None):
             return await sync_to_async(enqueue)()
-        return await super().call_async(enqueue, on_commit is not True and on_commit)
+        return await super().call_async(enqueue, None)
 
     @contextmanager
     def under_test(self) -> Iterator[None]:
