@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from typing import cast
 
+from redis import Redis
+
 from chaos.faults import LEASE
 from chaos.rig import Rig
 
@@ -12,6 +14,7 @@ PERMANENT_KEYS = {
     f"{_PREFIX}{name}"
     for name in ("meta", "queues", "levels", "chart", "reserved", "rules", "sorted")
 }
+_EXPIRING_KEYS = ("receipts", "timings", "deaths", "last_workers", "last_profiles")
 _PERMANENT_FIELDS = (b"format", b"last_left", b"taken:", b"total-", b"trimmed:")
 
 
@@ -41,14 +44,19 @@ def clear_out(rig: Rig, ids: list[str], timeout: float) -> None:
     rig.project.wq.admin.apply_to_matching("delete", state="blocked")
 
 
+def lasting_keys(client: Redis) -> set[str]:
+    """Without those that are meant to expire, and will."""
+    keys = {key.decode() for key in client.scan_iter(count=1000)}
+    expiring = (key for key in keys if key.removeprefix(_PREFIX).startswith(_EXPIRING_KEYS))
+    return keys - {key for key in expiring if client.ttl(key) != -1}
+
+
 def find_leaks(rig: Rig) -> list[str]:
     client = rig.redis.client
 
     def leaks() -> list[str]:
-        keys = {key.decode() for key in client.scan_iter(count=1000)} - PERMANENT_KEYS
-        keys -= {key for key in keys if ":receipts:" in key and client.ttl(key) != -1}
         counts = cast(dict[bytes, bytes], client.hgetall(f"{_PREFIX}meta"))
-        return sorted(keys) + [
+        return sorted(lasting_keys(client) - PERMANENT_KEYS) + [
             f"the count {name.decode()} is {value.decode()}"
             for name, value in counts.items()
             if not name.startswith(_PERMANENT_FIELDS)

@@ -14,21 +14,28 @@ PAGES = [
     "/ui/tasks",
     "/ui/tasks/kept",
     "/ui/tasks/kept/json",
+    "/ui/types",
     "/ui/workers",
+    "/ui/banners",
     "/ui/schedules",
     "/ui/limits",
 ]
-FORMS = ["/ui/enqueue", "/ui/delete/matching", "/ui/delete/selected?id=kept"]
+FORMS = [
+    "/ui/enqueue",
+    "/ui/delete/matching",
+    "/ui/delete/selected?id=kept",
+    "/ui/limits/edit?name=capped",
+]
 POSTS = [
     "/ui/enqueue",
     "/ui/queues/default/pause",
     "/ui/queues/low/resume",
     "/ui/schedules/run",
-    *(
-        f"/ui/{action}/{scope}"
-        for action in ("retry", "cancel", "delete")
-        for scope in ("selected", "matching")
-    ),
+    "/ui/answer",
+    "/ui/limits/edit",
+    "/ui/limits/reset",
+    "/ui/tasks/kept/signal",
+    *(f"/ui/{action}/selected" for action in ("retry", "cancel", "delete")),
 ]
 
 
@@ -36,6 +43,7 @@ POSTS = [
 def url(server, wq):
     wq.enqueue("secret_type", id="kept")
     wq.admin.pause("low")
+    wq.admin.limits.put("capped", {"max_running": 1})
     wq.admin.schedules.put("daily", {"cron": "@daily", "task": {"type": "secret_type"}})
     return server.url
 
@@ -155,7 +163,9 @@ def test_read_only_shows_no_control_and_refuses_every_change(url, statuses_of_po
     for path in PAGES:
         reply = client.get(path)
         assert reply.status_code == 200
-        assert not re.search(r"/ui/(enqueue|queues|retry|cancel|delete|schedules/run)", reply.text)
+        assert not re.search(
+            r"/ui/(enqueue|queues|retry|cancel|delete|schedules/run|limits/|.*/signal)", reply.text
+        )
     assert statuses_of_posts(client) == {403}
     assert all("WORKQUEUE_READ_ONLY" in client.get(path).text for path in FORMS)
 
@@ -185,7 +195,7 @@ def test_without_redis_every_page_says_so_and_the_form_keeps_what_was_typed(serv
         reply = client.get(path)
         assert (reply.status_code, "Redis is away." in words(reply)) == (503, True)
         assert "hunter2" not in reply.text
-    assert "may not have been done" in words(client.post("/ui/retry/matching"))
+    assert "may not have been done" in words(client.post("/ui/answer"))
     reply = client.post("/ui/enqueue", data={"type": "typed with care"})
     assert reply.status_code == 503
     assert 'value="typed with care"' in reply.text

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.support.dashboard import dashboard_client, link, listed_ids, words
+from tests.support.dashboard import dashboard_client, hidden_fields, link, listed_ids, words
 from tests.support.waiting import eventually
 from workqueue.model.views import ActivityMinute
 from workqueue.web.dashboard.charts import SPANS, make_charts
@@ -32,33 +32,50 @@ def test_paging_shows_every_task_once_and_leads_back(client, wq):
     assert listed_ids(client.get(link(pages[-1], "First page"))) == ids[:50]
 
 
-def test_a_search_says_how_far_it_has_looked(client, wq):
-    wq.enqueue_many([{"type": "greet"}] * 6000)
-    wanted = wq.enqueue("greet", {"name": "Needle"})
+def test_a_search_of_20_000_tasks_goes_to_the_end_and_the_tabs_follow_it(client, wq):
+    wq.enqueue_many([{"type": "greet"}] * 20_000)
+    wanted = [wq.enqueue("greet", {"name": "Needle"}, delay=delay).id for delay in (0, 0, 99)]
 
-    first = client.get("/ui/tasks?q=needle")
-    second = client.get(link(first, "Look further"))
+    found = client.get("/ui/tasks?q=needle")
 
-    assert "Looked at the first 5,000 of 6,001 tasks." in words(first)
-    assert "Looked to the end, through 6,001 tasks." in words(second)
-    assert (listed_ids(first), listed_ids(second)) == ([], [wanted.id])
-    assert link(client.get(f"/ui/tasks?q={wanted.id}"), wanted.id) == f"/ui/tasks/{wanted.id}"
+    assert "Looked to the end, through 20,003 tasks." in words(found)
+    assert "All 3 Active 0 Waiting 3 Pending 2 Retry 0 Scheduled 1 Blocked 0" in words(found)
+    assert listed_ids(found) == wanted
+    assert link(client.get(f"/ui/tasks?q={wanted[0]}"), wanted[0]) == f"/ui/tasks/{wanted[0]}"
 
 
-def test_all_that_match_asks_first_and_touches_only_the_matches(client, project, wq):
+def test_all_that_match_asks_first_and_touches_only_those_that_matched_then(client, wq):
     for queue in ("high", "low"):
         wq.enqueue_many([{"type": "a", "queue": queue}, {"type": "b", "queue": queue}] * 60)
+    wq.enqueue("a", queue="low", delay=99)
 
-    question = client.get(link(client.get("/ui/tasks?queue=low"), "Cancel all"))
-    assert "Cancel 120 tasks?" in words(question)
-    assert post(client, "/ui/cancel/matching", queu="low").status_code == 400
-    assert "Canceled 0 tasks." in words(post(client, "/ui/cancel/matching?type=c"))
-    assert project.count("canceled") == 0
+    question = client.get(
+        link(client.get("/ui/tasks?queue=low&type=a&state=waiting"), "Cancel all")
+    )
+    assert "Cancel 61 tasks? State1 scheduled60 pending" in words(question)
+    wq.enqueue_many([{"type": "a", "queue": "low"}] * 40)
 
-    assert "Canceled 60 tasks." in words(post(client, "/ui/cancel/matching", queue="low", type="a"))
+    assert "Canceled 61 tasks." in words(post(client, "/ui/answer", **hidden_fields(question)))
     canceled = wq.admin.tasks(state="canceled", limit=1000).tasks
-    assert {(task.queue, task.type) for task in canceled} == {("low", "a")}
-    assert "Canceled 60" not in words(client.get("/ui/workers"))
+    assert [(task.queue, task.type) for task in canceled] == [("low", "a")] * 61
+    assert "Canceled 61" not in words(client.get("/ui/workers"))
+    assert "answered already" in words(post(client, "/ui/answer", **hidden_fields(question)))
+    nothing = words(client.get("/ui/cancel/matching?type=c"))
+    assert ("No task to cancel" in nothing, "Yes" in nothing) == (True, False)
+
+
+def test_canceling_a_task_that_others_depend_on_asks_first(client, project, wq):
+    wq.enqueue("a", id="root")
+    wq.enqueue("a", id="branch", depends_on=["root"])
+    wq.enqueue("a", depends_on=["branch"])
+
+    question = post(client, "/ui/cancel/selected", id="root")
+
+    assert "It also cancels 2 other tasks" in words(question)
+    assert "It also cancels 1 other task" in words(client.get("/ui/delete/selected?id=branch"))
+    assert project.count("canceled") == 0
+    post(client, "/ui/cancel/selected", **hidden_fields(question))
+    assert project.count("canceled") == 3
 
 
 def test_a_selection_that_cannot_be_acted_on_says_so(client, project, wq):

@@ -43,7 +43,7 @@ def test_a_new_option_needs_only_its_declaration(project):
     assert json.loads(project.run("show", "a", "--json").stdout)["max_wait"] == 2
     assert "Max wait 2 s Urgent true" in " ".join(project.run("show", "a").stdout.split())
     assert "<dt>Urgent</dt><dd>true</dd>" in http.get("/ui/tasks/a").text
-    assert '<select name="urgent">' in http.get("/ui/enqueue").text
+    assert '<select name="urgent"' in http.get("/ui/enqueue").text
     assert "urgent" in http.get("/openapi.json").text
 
 

@@ -1,5 +1,7 @@
 """Whatever a task holds is shown as text, on any screen."""
 
+from urllib.parse import urlencode
+
 import pytest
 from playwright.sync_api import expect
 
@@ -38,10 +40,16 @@ def fill_every_field(project, text, queue="default"):
     project.wait_for_state("fail", "failed")
     project.wait_for_state("return", "completed")
     eventually(lambda: wq.admin.get("hang").progress)
+    eventually(wq.admin.types)
+    wq.admin.limits.put(text, {"max_running": 1}, value=text)
     (group,) = wq.admin.failure_groups().groups
     return [
         "/",
-        *(f"/ui/{name}" for name in ("failures", "tasks", "workers", "schedules", "limits")),
+        *(
+            f"/ui/{name}"
+            for name in ("failures", "tasks", "types", "workers", "schedules", "limits")
+        ),
+        "/ui/limits/edit?" + urlencode({"name": text, "value": text}),
         *(f"/ui/tasks/{then}" for then in ("fail", "hang", "return")),
         f"/ui/delete/matching?group={group.id}",
     ]
@@ -95,6 +103,19 @@ def test_long_text_makes_no_page_scroll_sideways_on_a_phone_or_a_desk(project, v
         for path in (*paths, "/ui/enqueue"):
             page.goto(path)
             assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+
+
+def test_a_long_schedule_is_shown_whole_with_its_button(project, wq, visit):
+    minutes = ",".join(map(str, range(60)))
+    cron = f"{minutes} 3 * * *"
+    schedule = {"cron": cron, "tz": "America/Argentina/Buenos_Aires", "task": {"type": "t" * 100}}
+    wq.admin.schedules.put("n" * 128, schedule)
+    page = visit(project.producer(), "/ui/schedules")
+
+    for width in (360, 800, 1280):
+        page.set_viewport_size({"width": width, "height": 2000})
+        expect(page.locator(".timing")).to_contain_text(cron)
+        expect(page.get_by_role("button", name="Run now")).to_be_in_viewport(ratio=1)
 
 
 def test_it_follows_light_and_dark_mode(project, visit):

@@ -136,9 +136,13 @@ def test_a_running_task_leads_from_its_worker_to_its_progress_and_dependents(sho
     expect(page.locator("#result pre")).to_have_text('"printed"')
 
     page.get_by_role("link", name="Limits").click()
-    expect(page.locator("[data-label='Most running']")).to_have_text("2")
+    expect(page.locator(".allows")).to_contain_text("2 at once")
+    page.get_by_role("link", name="Change").click()
+    page.get_by_label("Most running").fill("7")
+    click(page, "Save")
+    expect(page.locator(".allows")).to_contain_text("7 at once")
     page.get_by_role("link", name="Schedules").click()
-    expect(page.locator("[data-label='Next run']")).to_contain_text("01-01 02:00:00 UTC")
+    expect(page.locator("[data-label='Next run']")).to_contain_text("01-01 03:00:00 Europe/Berlin")
     click(page, "Run now")
     expect(page.locator("#result pre")).to_have_text('"backed up"')
 

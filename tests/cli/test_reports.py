@@ -81,12 +81,13 @@ def test_schedules_and_limits(cli, wq):
     wq.admin.schedules.put("often", {"every": 90, "task": {"type": "poll"}})
     wq.admin.limits.put("report", {"max_running": 2})
 
-    assert [(*row[:2], row[-1]) for row in rows(cli("schedules"))[1:]] == [
+    assert [(*row[:2], row[-1]) for row in rows(cli("schedules"))[1:3]] == [
         ("nightly", "0 3 * * * (Europe/Paris)", "report"),
-        ("often", "every 90 s", "poll"),
+        ("often", "every 1 min 30 s", "poll"),
     ]
+    assert cli("schedules").stdout.endswith("No live worker fires nightly, often\n")
     assert cli.json("schedules")["schedules"][1]["every"] == 90
-    assert rows(cli("limits"))[1] == ["report", "-", "2", "-", "api", "report"]
+    assert rows(cli("limits"))[1] == ["report", "-", "2", "-", "api", "0", "0", "report"]
     assert cli.json("limits")["limits"][0]["max_running"] == 2
 
 

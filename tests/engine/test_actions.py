@@ -21,7 +21,7 @@ def one_in_each_waiting_state(project, wq):
         "retry": wq.enqueue("job", {"fail": 1}, retries=1, backoff=3600),
     }
     project.wait_for_state(tasks["retry"], "retry")
-    assert tasks["held back"].get().waiting_for == "the limit limited"
+    assert tasks["held back"].get().waiting_for.startswith("the limit limited: it allows 1/h")
     return worker, tasks
 
 

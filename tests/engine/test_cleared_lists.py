@@ -2,7 +2,7 @@
 
 import pytest
 
-from chaos.leaks import PERMANENT_KEYS
+from chaos.leaks import PERMANENT_KEYS, lasting_keys
 from tests.engine.jobs import TARGET, move_clock, starts
 from tests.support.waiting import eventually
 
@@ -28,7 +28,7 @@ def test_the_tasks_are_canceled_and_leave_nothing_behind(project, wq, server, th
     tasks[1].result(10)
     worker.stop()
     wq.admin.apply_to_matching("delete")
-    assert {key.decode() for key in server.client.keys("*")} <= PERMANENT_KEYS
+    assert lasting_keys(server.client) <= PERMANENT_KEYS
 
 
 def test_a_unique_key_is_free_at_once(wq, server):

@@ -2,6 +2,7 @@ from itertools import product
 
 import pytest
 
+from chaos.leaks import lasting_keys
 from tests.engine.jobs import TARGET, move_clock
 from tests.support.waiting import eventually
 from workqueue import TaskNotFound
@@ -22,7 +23,7 @@ def stats_reach(wq, condition):
 
 def test_once_retention_has_passed_the_keys_are_back_at_their_baseline(project, wq, server):
     project.worker(TARGET)
-    baseline = set(server.client.keys())
+    baseline = lasting_keys(server.client)
     wq.admin.limits.put("limited", {"max_running": 1, "key": "n"})
     done = wq.enqueue("job", unique="key", id="named", metadata={"a": 1})
     failed = wq.enqueue("job", {"fail": 9}, retries=2)
@@ -42,7 +43,7 @@ def test_once_retention_has_passed_the_keys_are_back_at_their_baseline(project, 
     move_clock(server, 29 * DAY)
     assert "no longer kept" in project.wait_for_state(orphan, "canceled").error
     move_clock(server, DAY + 1)
-    eventually(lambda: set(server.client.keys()) <= baseline, explain=server.client.keys)
+    eventually(lambda: lasting_keys(server.client) <= baseline, explain=server.client.keys)
     assert not [name for name in server.client.hkeys("{task_queue}:meta") if b"bytes" in name]
 
 
@@ -65,7 +66,7 @@ def test_history_keeps_to_its_budget_oldest_out_first(project, wq):
 
 def test_a_flood_of_failures_is_trimmed_before_any_other_and_that_is_shown(project, wq):
     worker = project.worker(TARGET, **BUDGETS)
-    rare = wq.enqueue("job", {"fail": 9, "error": "the disk is full"})
+    rare = wq.enqueue("job", {"fail": 9, "error": "HTTP 507"})
     project.wait_for_state(rare, "failed")
 
     flood = wq.enqueue_many([{"type": "job", "payload": {"fail": 9, **PAD}}] * 200)
@@ -97,7 +98,7 @@ def test_a_flood_whose_errors_all_differ_is_trimmed_first_too(project, wq):
 def test_room_is_never_made_by_canceling_a_task(project, wq):
     flood = wq.enqueue_many([{"type": "job", "payload": {"fail": 1, **PAD}}] * 100)
     dependent = wq.enqueue("nothing", depends_on=flood)
-    rare = wq.enqueue("job", {"fail": 9, "error": "the disk is full"}, queue="low")
+    rare = wq.enqueue("job", {"fail": 9, "error": "HTTP 507"}, queue="low")
     project.worker(TARGET, **BUDGETS)
     settle(project)
 
@@ -168,7 +169,7 @@ def test_completed_tasks_are_listed_newest_first_wherever_they_are_kept(project,
 @pytest.mark.parametrize("ending", ["failed", "canceled"])
 def test_results_kept_for_an_ended_dependent_count_in_the_budget(project, wq, server, ending):
     project.worker(TARGET, **BUDGETS, WORKQUEUE_UNREAD_BYTES=0)
-    rare = wq.enqueue("job", {"fail": 9, "error": "the disk is full"})
+    rare = wq.enqueue("job", {"fail": 9, "error": "HTTP 507"})
     for _ in range(5):
         wq.admin.pause("default")
         parts = wq.enqueue_many([{"type": "job", "payload": PAD}] * 15)

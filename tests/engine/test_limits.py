@@ -78,14 +78,15 @@ def test_one_tenants_backlog_holds_up_neither_another_tenant_nor_another_type(pr
 
     eventually(lambda: project.count("active") == 0)
     assert project.count("pending") == 1999
-    assert backlog[-1].get().waiting_for == "the limit export"
+    reason = f'the limit export for tenant "{2**63}": it allows 1/h, and opens at 20'
+    assert backlog[-1].get().waiting_for.startswith(reason)
 
 
 def test_a_limited_backlog_that_could_fill_every_thread_leaves_room_for_others(project, wq):
     wq.admin.limits.put("job", {"max_running": 1})
     project.worker(TARGET)
     last = wq.enqueue_many([{"type": "job", "payload": {"sleep": 0.1}}] * 2000)[-1]
-    eventually(lambda: last.get().waiting_for == "the limit job")
+    eventually(lambda: "the limit job:" in str(last.get().waiting_for))
     wq.admin.limits.put("job", {"max_running": 3})
     eventually(lambda: project.count("active") == 3)
 
@@ -98,7 +99,7 @@ def test_held_back_tasks_cost_redis_nothing_while_they_wait(project, wq, proxy):
     wq.admin.limits.put("job", {"max_running": 1})
     project.worker(TARGET, REDIS_URL=proxy.url)
     last = wq.enqueue_many([{"type": "job", "payload": {"until": "go"}}] * 1000)[-1]
-    eventually(lambda: last.get().waiting_for == "the limit job")
+    eventually(lambda: "the limit job:" in str(last.get().waiting_for))
 
     before = proxy.requests
     wq.enqueue("nothing", delay=2).result(10)

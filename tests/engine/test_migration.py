@@ -2,7 +2,7 @@
 
 import pytest
 
-from chaos.leaks import PERMANENT_KEYS
+from chaos.leaks import PERMANENT_KEYS, lasting_keys
 from tests.engine.jobs import TARGET, move_clock, release
 from tests.engine.test_stored_formats import FORMATS, restore
 from tests.support.waiting import eventually
@@ -105,7 +105,7 @@ def test_any_process_can_take_the_next_step_and_all_is_counted_once(
     assert project.run("worker", TARGET, "--burst", "--queues", "low").returncode == 0
     for _ in range(2):
         wq.admin.apply_to_matching("delete")
-    left = {key.decode() for key in server.client.keys("*")} - PERMANENT_KEYS
+    left = lasting_keys(server.client) - PERMANENT_KEYS
     assert [key for key in left if ":starts:" not in key] == []
     assert not [name for name in server.client.hkeys(META) if name.startswith(b"bytes")]
 

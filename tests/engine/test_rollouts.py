@@ -90,7 +90,7 @@ def test_a_type_with_no_worker_does_not_block_a_limit_that_it_shares(project, wq
     options = "rate_limit='1/h', limit='vendor'"
     both = deploy(handler("video", options=options) + handler("mail", options=options))
     _, video, mail = (wq.enqueue(name) for name in ("mail", "video", "mail"))
-    eventually(lambda: mail.get().waiting_for == "the limit vendor")
+    eventually(lambda: "the limit vendor:" in str(mail.get().waiting_for))
     both.stop()
 
     deploy(handler("mail", options="rate_limit='100/s', limit='vendor'"))
@@ -151,7 +151,10 @@ def test_a_canarys_schedule_and_limit_go_with_it(project, wq, deploy, end):
     eventually(lambda: wq.admin.schedules.get("sweep").every == DAY)
     mails = []
     eventually(
-        lambda: mails.append(wq.enqueue("mail")) or mails[-1].get().waiting_for == "the limit mail"
+        lambda: (
+            mails.append(wq.enqueue("mail"))
+            or "the limit mail:" in str(mails[-1].get().waiting_for)
+        )
     )
 
     getattr(canary, end)()

@@ -69,7 +69,7 @@ def test_a_schedule_stops_when_no_live_worker_declares_it(project, wq, server):
 
     eventually(lambda: starts(project))
     assert count_of(wq, "hourly") == 0
-    assert [schedule.name for schedule in wq.admin.schedules.all()] == ["witness"]
+    assert [each.name for each in wq.admin.schedules.all() if each.has_worker] == ["witness"]
 
 
 def test_the_api_overrides_the_code_until_its_schedule_is_deleted(project, wq):

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from chaos.leaks import lasting_keys
 from tests.engine.jobs import TARGET, starts
 from tests.engine.test_stored_formats import dump
 from tests.support.waiting import eventually
@@ -79,7 +80,8 @@ def test_writes_take_effect_in_the_order_written(server, monkeypatch):
 
 def stored(server):
     """What Redis holds, without ids, times and workers. It is emptied for the next look."""
-    text = str([command for command in dump(server.client) if not command[1].endswith(":chart")])
+    lasting = lasting_keys(server.client) - {"{task_queue}:chart"}
+    text = str([command for command in dump(server.client) if command[1] in lasting])
     server.client.flushall()
     return re.sub(r"[\w.-]+-\d+-[0-9a-f]{6}|[0-9a-f]{24}|\d{13,}", "X", text)
 

@@ -24,7 +24,8 @@ def test_a_task_needs_room_under_each_of_its_limits(project, wq, server):
 
     eventually(lambda: counts(wq) == (2, 0, 7) and len(starts(project)) == 2)
     assert sorted(started(project, "tenant")) == ["a", "b"]
-    assert wq.admin.tasks(state="pending").tasks[-1].waiting_for == "the limit vendor"
+    reason = "the limit vendor: it allows 2 at once, and opens when a run ends"
+    assert wq.admin.tasks(state="pending").tasks[-1].waiting_for == reason
     wq.admin.limits.put("vendor", {"max_running": 5})
     eventually(lambda: counts(wq) == (3, 0, 6))
     release(project)

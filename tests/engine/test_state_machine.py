@@ -16,6 +16,7 @@ from hypothesis.stateful import (
 )
 from msgspec import Raw
 
+from chaos.leaks import lasting_keys
 from tests.engine.jobs import move_clock
 from tests.engine.model import LIFETIME, Clock, Model
 from workqueue import Conflict, WorkQueue
@@ -46,7 +47,6 @@ PERMANENT_KEYS = {
     "rules",
     "reserved",
     "pauses",
-    "receipts",
     "sorted",
 }
 picks = st.integers(0, 1000)
@@ -435,7 +435,7 @@ class Queue(RuleBasedStateMachine):
             session.leave()
         for _ in range(2):
             self.wq.admin.apply_to_matching("delete")
-        keys = {key.decode().removeprefix("{task_queue}:") for key in self.server.client.keys("*")}
+        keys = {key.removeprefix("{task_queue}:") for key in lasting_keys(self.server.client)}
         assert {key for key in keys if key.split(":")[0] not in PERMANENT_KEYS} == set()
         counters = self.server.client.hkeys("{task_queue}:meta")
         assert not [

@@ -52,7 +52,7 @@ def make_a_task_in_every_state(project, wq, server):
     enqueue("held-back", "limited")
     for name, state in STATES.items():
         project.wait_for_state(name, state)
-    eventually(lambda: wq.admin.get("held-back").waiting_for == "the limit limited")
+    eventually(lambda: "the limit limited" in str(wq.admin.get("held-back").waiting_for))
     worker.kill()
     server.client.rpush("{task_queue}:queue:low", '{"type": "job", "id": "bare"}')
 
@@ -79,7 +79,8 @@ def dump(client):
 
 def check_every_task(project, wq, server):
     tasks = {task.id: task for task in wq.admin.tasks().tasks}
-    assert {name: task.state for name, task in tasks.items()} == STATES
+    assert {name: task.state for name, task in tasks.items()} == STATES | {"bare": "pending"}
+    del tasks["bare"]
     assert all(task.payload.items() >= PAYLOAD.items() for task in tasks.values())
     assert tasks["completed"].result["payload"] == PAYLOAD
     assert tasks["completed"].metadata == {"by": "me"}

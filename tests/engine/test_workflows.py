@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from chaos.leaks import PERMANENT_KEYS
+from chaos.leaks import PERMANENT_KEYS, lasting_keys
 from tests.engine.durable import TARGET
 from tests.engine.jobs import move_clock, release
 from tests.support.waiting import eventually
@@ -23,8 +23,9 @@ def waits_for(project, handle, words):
 
 
 def leftovers(server):
-    keys = {key.decode() for key in server.client.scan_iter()}
-    return sorted(key for key in keys - PERMANENT_KEYS if ":bell:" not in key)
+    return sorted(
+        key for key in lasting_keys(server.client) - PERMANENT_KEYS if ":bell:" not in key
+    )
 
 
 def test_a_workflow_outlives_its_workers_in_every_pool(project, wq, server):

@@ -20,5 +20,10 @@ def link(reply, label):
     return found and html.unescape(found[1])
 
 
+def hidden_fields(reply):
+    found = re.findall(r'<input type="hidden" name="(\w+)" value="([^"]*)">', reply.text)
+    return {name: html.unescape(value) for name, value in found}
+
+
 def listed_ids(reply):
     return re.findall(r'<tr id="task-([^"]+)"', reply.text)

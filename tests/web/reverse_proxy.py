@@ -8,10 +8,11 @@ from itertools import cycle
 
 
 @contextmanager
-def reverse_proxy(port, upstream_port, path, *, strips):
-    """Serves the upstream's port at `path`, and nothing else."""
+def reverse_proxy(port, upstream_port, path, *, strips, tls=None, many_hosts=True):
+    """Serves the upstream's port at `path`, and nothing else. `tls` is an SSLContext."""
     # As with several producers, each request has another Host.
-    hosts = cycle(f"{name}:{upstream_port}" for name in ("127.0.0.1", "localhost", "pod-3"))
+    names = ("127.0.0.1", "localhost", "pod-3") if many_hosts else ("127.0.0.1",)
+    hosts = cycle(f"{name}:{upstream_port}" for name in names)
 
     class Handler(BaseHTTPRequestHandler):
         def forward(self):
@@ -32,6 +33,10 @@ def reverse_proxy(port, upstream_port, path, *, strips):
         do_GET = do_POST = forward
 
     with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(
+                server.socket, server_side=True, do_handshake_on_connect=False
+            )
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield

@@ -96,7 +96,7 @@ def test_waiting_for_names_a_backoff_a_parent_and_a_limit(http):
     assert "which has failed" in look_up(http, child["id"])["waiting_for"]
 
     _, held = (create(http, "hourly")["id"] for _ in range(2))
-    eventually(lambda: look_up(http, held)["waiting_for"] == "the limit hourly")
+    eventually(lambda: "the limit hourly:" in str(look_up(http, held)["waiting_for"]))
 
 
 @pytest.mark.parametrize("task_id", ["ghost", "%ff", "a%00b", "x" * 500])

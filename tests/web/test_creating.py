@@ -33,6 +33,8 @@ def test_the_reply_is_the_task_and_where_to_find_it(api):
         **dict.fromkeys(["run_at", "started_at", "ended_at", "progress", "result", "error"]),
         "expires_at": None,
         "mapped_by": None,
+        "schedule": None,
+        "retries_known": True,
         **{name: [] for name in ("depends_on", "dependents", "attempts", "steps", "logs")},
         "queue": "high",
         "state": "pending",

@@ -49,8 +49,9 @@ def test_a_damaged_cursor_is_no_server_error(api, section, position):
     assert api.get(TASKS, params={"cursor": cursor}).status_code in (200, 400)
 
 
+@pytest.mark.slow
 def test_a_page_scans_a_bounded_number_and_may_be_empty(api):
-    for _ in range(6):
+    for _ in range(51):
         create_many(api, [{"type": "hay"}] * 1000)
     needle = create(api, "needle")["id"]
 
@@ -63,7 +64,9 @@ def test_tasks_that_any_client_pushed_do_not_upset_paging(api, api_redis):
         api_redis.rpush("task_queue", '{"type": "bare"}', b"\xff")
         ids.append(create(api)["id"])
 
-    assert listed(api, limit=2) == ids
+    found = listed(api, limit=2)
+
+    assert (len(set(found)), found[2::3]) == (15, ids)
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +94,9 @@ def fill(http, state, size):
             ok(http.post(f"{TASKS}/{task_id}/cancel"))
         if state == "held back":
             path = f"{TASKS}/{task_id}"
-            eventually(lambda path=path: ok(http.get(path))["waiting_for"] == "the limit hourly")
+            eventually(
+                lambda path=path: "the limit hourly:" in str(ok(http.get(path))["waiting_for"])
+            )
         else:
             reaches(http, task_id, state)
     return ids

@@ -78,7 +78,7 @@ def test_a_visitor_logs_in_acts_and_logs_out(visitor):
     assert "Enqueued." not in visitor.get(task.url).text
 
     question = visitor.get("/jobs/ui/delete/matching", params={"state": "pending"})
-    assert "/jobs/ui/delete/matching" in links(question)
+    assert "/jobs/ui/answer" in links(question)
 
     assert visitor.post("/jobs/ui/logout").headers["Location"] == "/jobs/"
     assert visitor.get("/jobs").status_code == 401
@@ -96,7 +96,7 @@ def test_every_link_leads_somewhere(visitor):
     assert any("dashboard.js" in link for link in seen)
     for link in seen:
         assert link.startswith("/jobs/")
-        is_form = link.endswith(("/pause", "/logout"))
+        is_form = link.endswith(("/pause", "/logout", "/signal"))
         assert is_form or visitor.get(link, follow_redirects=True).is_success, link
 
 

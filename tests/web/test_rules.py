@@ -74,6 +74,10 @@ def test_a_limit_is_set_replaced_listed_and_deleted(api, in_path, task_type):
         "ordered": False,
         "paused_until": None,
         "values": [],
+        "has_worker": False,
+        "running": 0,
+        "held": 0,
+        "busiest": [],
     }
     assert ok(api.get(LIMITS)) == {"limits": [limit]}
     ok(api.put(path, json={"max_running": 1, "key": None}))

@@ -1,14 +1,15 @@
 """The operator's actions. The REST API, the commands and the dashboard all call these."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from datetime import UTC, datetime
 from typing import Any
 
 from workqueue.admin.limits import Limits
-from workqueue.admin.listing import TaskFilter, TaskQuery, list_tasks, matching_ids
+from workqueue.admin.listing import Count, Listing, TaskFilter, TaskQuery
 from workqueue.admin.schedules import Schedules
+from workqueue.admin.sweeps import STATES_FOR, Selection, Sweeps
+from workqueue.admin.timings import SpanQuery, TimingsQuery, type_timings
 from workqueue.errors import Conflict, TaskNotFound
 from workqueue.model.fields import MAX_PARENTS, NAME_PATTERN
 from workqueue.model.jsontext import write_json
@@ -20,20 +21,27 @@ from workqueue.model.views import (
     QueueStats,
     TaskInfo,
     TaskPage,
+    TypeTimings,
     WorkerInfo,
+    Workers,
 )
 from workqueue.settings import DEFAULT_WEIGHTS, Settings
 from workqueue.store import News, Store
 from workqueue.store.protocol import Action
 
-__all__ = ["PAST_TENSE", "STATES_FOR", "Action", "Admin", "TaskFilter", "TaskQuery"]
+__all__ = [
+    "PAST_TENSE",
+    "STATES_FOR",
+    "Action",
+    "Admin",
+    "Count",
+    "Selection",
+    "SpanQuery",
+    "TaskFilter",
+    "TaskQuery",
+    "TimingsQuery",
+]
 
-# The states in which each action does something.
-STATES_FOR: dict[Action, tuple[State, ...]] = {
-    "retry": ("retry", "scheduled", "failed", "canceled"),
-    "cancel": ("blocked", "scheduled", "retry", "pending", "active"),
-    "delete": ("blocked", "scheduled", "retry", "pending", "failed", "completed", "canceled"),
-}
 PAST_TENSE: dict[Action, str] = {"cancel": "Canceled", "retry": "Retried", "delete": "Deleted"}
 _REFUSALS: dict[Action, str] = {
     "cancel": "it has ended already",
@@ -47,6 +55,8 @@ class Admin:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store = store
         self._own_queues = list(settings.queues or DEFAULT_WEIGHTS)
+        self._listing = Listing(store, self._own_queues)
+        self.sweeps = Sweeps(store, self._listing)
         self.schedules = Schedules(store)
         self.limits = Limits(store)
 
@@ -81,7 +91,11 @@ class Admin:
 
     def tasks(self, **query: Any) -> TaskPage:
         """A page of tasks. It takes the fields of TaskQuery."""
-        return list_tasks(self._store, TaskQuery.parse(query))
+        return self._listing.page(TaskQuery.parse(query))
+
+    def count_tasks(self, **filters: Any) -> dict[State, Count]:
+        """How many match in each state. It searches about as far as one page does."""
+        return self._listing.count(TaskFilter.parse(filters), self.queue_stats(with_ages=False))
 
     def iter_tasks(self, **filters: Any) -> Iterator[TaskInfo]:
         """Every task that matches, fetched a page at a time."""
@@ -128,31 +142,12 @@ class Admin:
     def apply_to_ids(self, action: Action, ids: list[str], only_state: State | None = None) -> int:
         """Returns how many it applied to. Tasks whose state forbids it are passed over."""
         ids = [task_id for task_id in ids if NAME_PATTERN.fullmatch(task_id)]
-        return sum(answer in _DONE for answer in self._store.tasks.act(action, ids, only_state))
+        answers = self._store.tasks.act(action, ids, [only_state] if only_state else None)
+        return sum(answer in _DONE for answer in answers)
 
-    def apply_to_matching(
-        self, action: Action, on_progress: Callable[[int], None] | None = None, **fields: Any
-    ) -> int:
-        """The same for all tasks that match the fields of TaskFilter, a short step at a time."""
-        count, states = 0, list(STATES_FOR[action])
-        if action != "retry":
-            # A task in backoff may have its key's turn, and ending it would let the next one start.
-            states.insert(states.index("retry"), "pending")
-        for state, ids in matching_ids(self._store, TaskFilter.parse(fields), states):
-            count += self.apply_to_ids(action, ids, state)
-            if on_progress:
-                on_progress(count)
-        return count
-
-    def count_matching(self, action: Action, enough: int, **fields: Any) -> Counter[State]:
-        """How many tasks of each state that would reach. A count stops once past `enough`."""
-        wanted, counts = TaskFilter.parse(fields), Counter[State]()
-        for state in STATES_FOR[action]:
-            for _, ids in matching_ids(self._store, wanted, [state]):
-                counts[state] += len(ids)
-                if counts[state] > enough:
-                    break
-        return +counts
+    def apply_to_matching(self, action: Action, **fields: Any) -> int:
+        """The same for all tasks that match the fields of TaskFilter."""
+        return self.sweeps.apply(self.sweeps.select(action, TaskFilter.parse(fields), at_once=True))
 
     def queue_stats(self, *, with_ages: bool = True) -> list[QueueStats]:
         """Every queue in use, those in the settings first."""
@@ -175,7 +170,15 @@ class Admin:
         return self._set_paused(queue, paused=False)
 
     def workers(self) -> list[WorkerInfo]:
-        return [info for info, _ in self._store.live_workers()]
+        return self.fleet().workers
+
+    def fleet(self) -> Workers:
+        """The live workers, and those that died lately."""
+        return self._store.fleet().info
+
+    def types(self, span: str = "hour", *, series: bool = False) -> list[TypeTimings]:
+        """Each type's rate, failures and times over the last hour or day, the slowest first."""
+        return type_timings(self._store, TimingsQuery.parse({"span": span, "series": series}))
 
     def failure_groups(self, limit: int = 100) -> FailureGroups:
         return self._store.tasks.failure_groups(limit)

@@ -33,12 +33,21 @@ class Limits:
         self._store = store
 
     def all(self) -> list[LimitInfo]:
-        return sorted(self._read().limits.values(), key=lambda limit: limit.name)
+        limits = sorted(self._read().limits.values(), key=lambda limit: limit.name)
+        self._store.add_usage(limits)
+        return limits
 
     def get(self, name: str) -> LimitInfo:
         if limit := _find(self._read().limits, name):
+            self._store.add_usage([limit])
             return limit
         raise NotFound(f"there is no limit on {name[:200]!r}")
+
+    def changed(self, name: str, changes: dict[str, Any]) -> LimitSpec:
+        """The limit as it is, if there is one, with these fields changed. None removes one."""
+        known = _find(self._read().limits, name)
+        fields = known.model_dump(include=set(LimitSpec.model_fields)) if known else {}
+        return LimitSpec.parse(fields | changes)
 
     def put(
         self, name: str, spec: LimitSpec | dict[str, Any], *, value: KeyValue | None = None
@@ -70,13 +79,14 @@ class Limits:
 
     def _read(self) -> _Known:
         limits: dict[str, LimitInfo] = {}
-        workers = self._store.live_workers()
-        for _, profile in workers:
-            for encoded, rule in profile.rules.items():
-                for declared in decode_rule(rule).limits:
+        fleet = self._store.fleet()
+        workers, ruled = fleet.info.workers, (*fleet.profiles, *fleet.last_profiles)
+        for encoded in dict.fromkeys(each for profile in ruled for each in profile.rules):
+            for profile in fleet.profiles_for(task_type := decode_type(encoded)):
+                for declared in decode_rule(profile.rules.get(encoded, "{}")).limits:
                     info = _limit_info(declared, "code", [])
                     info = limits.setdefault(info.name, info)
-                    info.types = sorted({*info.types, decode_type(encoded)})
+                    info.types = sorted({*info.types, task_type})
         ordered = {name for name, limit in limits.items() if limit.ordered}
         overrides, pauses = self._store.rules.limits()
         for stored in sorted(overrides, key=lambda each: each.value or ""):
@@ -85,12 +95,16 @@ class Limits:
             name = decode_type(encoded)
             info = limits.setdefault(name, LimitInfo(name=name, source="code", types=[name]))
             info.paused_until = datetime.fromtimestamp(end / 1000, UTC)
-        types = {*info.types for info, _ in workers}
+        types = {*worker.types for worker in workers}
+        has_fallback = any(worker.fallback for worker in workers)
+        for info in limits.values():
+            is_registered = any(map(fleet.profiles_for, info.types))
+            info.has_worker = not types.isdisjoint(info.types) if is_registered else has_fallback
         return _Known(limits, ordered, types if workers else None)
 
     def _change(self, name: str, spec: LimitSpec | None, value: str | None) -> None:
         self._store.rules.set_limit(name, spec, value)
-        self._store.rules.wake_held_back(self._store.tasks.levels_with_pending())
+        self._store.rules.wake_held_back(self._store.scanning.levels())
 
 
 def _limit_info(limit: StoredLimit, source: Literal["api", "code"], types: list[str]) -> LimitInfo:

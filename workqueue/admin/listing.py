@@ -2,23 +2,22 @@
 
 import base64
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, NamedTuple
+from functools import partial
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import msgspec
-from pydantic import BeforeValidator, Field
-from pydantic_core import to_json
+from pydantic import Field, model_validator
 
 from workqueue.errors import InvalidInput
 from workqueue.model.fields import MAX_TYPE_LENGTH, Name, QueueName
-from workqueue.model.task import ENDED_STATES, State
-from workqueue.model.validation import InputModel
-from workqueue.model.views import TaskInfo, TaskPage
-from workqueue.store import Store
-from workqueue.store.protocol import IDS_PER_STEP, Scan, level_of, split_level
+from workqueue.model.task import ENDED_STATES, STATES, WAITING_STATES, State
+from workqueue.model.validation import AnyCase, InputModel
+from workqueue.model.views import QueueStats, TaskInfo, TaskPage
+from workqueue.store import Scan, Store
+from workqueue.store.protocol import level_of, split_level
 
-MAX_SCANNED_PER_PAGE = 5000
-_SCANNED_PER_STEP = 1000
-_MAX_STEPS_PER_PAGE = 25
+_MAX_SCANNED_PER_PAGE = 50_000
+_MAX_STEPS_PER_PAGE = 75
 _MAX_BYTES_PER_PAGE = 4 * 1024 * 1024
 _PARENTS_PER_LISTED_TASK = 100
 _LISTING_ORDER: tuple[State, ...] = (
@@ -37,13 +36,39 @@ _Position = Annotated[
 
 
 class TaskFilter(InputModel):
-    state: Annotated[State, BeforeValidator(lambda text: str(text).lower())] | None = None
+    state: Annotated[Literal[State, "waiting"], AnyCase] | None = Field(
+        None, description="`waiting` is scheduled, blocked, pending or retry."
+    )
     queue: QueueName | None = None
     type: Annotated[str, Field(max_length=MAX_TYPE_LENGTH)] | None = None
     q: Annotated[str, Field(max_length=500)] | None = Field(
         None, description="Text in the payload, the metadata or the error, in any letter case."
     )
     group: Name | None = Field(None, description="A failure group's id.")
+    parent: Name | None = Field(None, description="The task whose maps made them.")
+    under: Annotated[str, Field(max_length=MAX_TYPE_LENGTH)] | None = Field(
+        None, description="The name of a limit that they are under."
+    )
+    value: str | None = Field(None, max_length=1000, description="Their value of that limit's key.")
+
+    @model_validator(mode="after")
+    def _names_a_limit(self) -> Self:
+        if self.value is not None and self.under is None:
+            raise ValueError("value needs under, the limit whose key it is a value of")
+        return self
+
+    @property
+    def states(self) -> tuple[State, ...]:
+        states = WAITING_STATES if self.state == "waiting" else STATES
+        named = tuple(state for state in states if self.state in (None, "waiting", state))
+        return tuple(state for state in named if state == "failed") if self.group else named
+
+
+class Count(NamedTuple):
+    """Unless it `is_whole`, there may be more."""
+
+    tasks: int
+    is_whole: bool = True
 
 
 class TaskQuery(TaskFilter):
@@ -63,38 +88,6 @@ class _Section(NamedTuple):
         return _LISTING_ORDER[self.rank]
 
 
-def _sections(store: Store, wanted: TaskFilter, states: Sequence[State]) -> Iterator[_Section]:
-    for state in states:
-        if wanted.state not in (None, state) or (wanted.group and state != "failed"):
-            continue
-        rank = _LISTING_ORDER.index(state)
-        if state != "pending":
-            yield _Section(rank)
-            continue
-        levels = map(split_level, store.tasks.levels_with_pending())
-        yield from sorted(
-            _Section(rank, queue, -priority)
-            for queue, priority in levels
-            if wanted.queue in (None, queue)
-        )
-
-
-def _scan(store: Store, section: _Section, wanted: TaskFilter, **step: Any) -> Scan:
-    queue = level_of(section.queue, -section.lowness) or wanted.queue
-    step.update(section=section.state, queue=queue, group=wanted.group)
-    return store.tasks.scan(wanted.type, wanted.q, most=_SCANNED_PER_STEP, **step)
-
-
-def _mentions(task: TaskInfo, text: str | None) -> bool:
-    if not text:
-        return True
-    wanted = text.casefold()
-    documents = [task.payload, task.metadata] if task.metadata else [task.payload]
-    json = b"\n".join(map(to_json, documents)).decode().casefold()
-    as_json = to_json(wanted).decode()[1:-1]
-    return wanted in (task.error or "").casefold() or wanted in json or as_json in json
-
-
 def _read_cursor(cursor: str | None) -> tuple[_Section, str | None]:
     if not cursor:
         return _Section(0), None
@@ -109,56 +102,85 @@ def _cursor(section: _Section, position: str | None) -> str:
     return base64.urlsafe_b64encode(msgspec.json.encode((section, position))).decode().rstrip("=")
 
 
-def list_tasks(store: Store, query: TaskQuery) -> TaskPage:
-    """Waiting tasks come in the order they will run, and ended ones newest first."""
-    start, start_position = _read_cursor(query.cursor)
-    tasks: list[TaskInfo] = []
-    scanned = steps = size = 0
-    for section in _sections(store, query, _LISTING_ORDER):
-        if section < start:
-            continue
-        position = start_position if section == start else None
-        while True:
-            if (
-                len(tasks) == query.limit
-                or scanned >= MAX_SCANNED_PER_PAGE
-                or steps >= _MAX_STEPS_PER_PAGE
-                or size >= _MAX_BYTES_PER_PAGE
-            ):
-                return TaskPage(tasks=tasks, next=_cursor(section, position), scanned=scanned)
-            scan = _scan(
-                store,
-                section,
-                query,
-                limit=query.limit - len(tasks),
-                after=position,
-                newest_first=section.state in ENDED_STATES or None,
-            )
-            found = store.tasks.describe(scan.ids, links=_PARENTS_PER_LISTED_TASK)
-            tasks += (t for t in found if t.state == section.state and _mentions(t, query.q))
-            scanned, steps, size = scanned + scan.scanned, steps + 1, size + scan.bytes
-            position = scan.cursor
-            if position is None:
-                break
-    return TaskPage(tasks=tasks, next=None, scanned=scanned)
+class Listing:
+    def __init__(self, store: Store, own_queues: Sequence[str]) -> None:
+        self._store = store
+        self._own_queues = own_queues
 
+    def page(self, query: TaskQuery) -> TaskPage:
+        """Waiting tasks come in the order they will run, and ended ones newest first."""
+        start, start_position = _read_cursor(query.cursor)
+        tasks: list[TaskInfo] = []
+        scanned = steps = size = 0
+        for section in self._sections(query, _LISTING_ORDER):
+            if section < start:
+                continue
+            position = start_position if section == start else None
+            while True:
+                if (
+                    len(tasks) == query.limit
+                    or scanned >= _MAX_SCANNED_PER_PAGE
+                    or steps >= _MAX_STEPS_PER_PAGE
+                    or size >= _MAX_BYTES_PER_PAGE
+                ):
+                    return TaskPage(tasks=tasks, next=_cursor(section, position), scanned=scanned)
+                scan = self._scan(
+                    section,
+                    query,
+                    limit=query.limit - len(tasks),
+                    after=position,
+                    newest_first=section.state in ENDED_STATES or None,
+                )
+                found = self._store.tasks.describe(scan.ids, links=_PARENTS_PER_LISTED_TASK)
+                tasks += (task for task in found if task.state == section.state)
+                scanned, steps, size = scanned + scan.scanned, steps + 1, size + scan.bytes
+                position = scan.cursor
+                if position is None:
+                    break
+        return TaskPage(tasks=tasks, next=None, scanned=scanned)
 
-def matching_ids(
-    store: Store, wanted: TaskFilter, states: Sequence[State]
-) -> Iterator[tuple[State, list[str]]]:
-    """Oldest first. Tasks that end meanwhile are left out, so retrying them all comes to an end."""
-    began = store.tasks.now()
-    for section in _sections(store, wanted, states):
-        position = None
-        while True:
-            ended_by = began if section.state in ENDED_STATES else None
-            scan = _scan(
-                store, section, wanted, limit=IDS_PER_STEP, after=position, ended_by=ended_by
+    def scans(self, wanted: TaskFilter, state: State) -> Iterator[Scan]:
+        """Every step through one state, oldest first. `pending` gives the claimed tasks too."""
+        ended_by = self._store.tasks.now() if state in ENDED_STATES else None
+        for section in self._sections(wanted, [state]):
+            step = partial(self._scan, section, wanted, ended_by=ended_by, with_claimed=True)
+            yield (scan := step())
+            while scan.cursor:
+                yield (scan := step(after=scan.cursor))
+
+    def count(self, wanted: TaskFilter, queues: list[QueueStats]) -> dict[State, Count]:
+        """How many match in each state. The smallest go first, in case not all can be searched."""
+
+        def size(state: State) -> int:
+            return sum(getattr(each, state) for each in queues if wanted.queue in (None, each.name))
+
+        if wanted.model_dump(exclude_none=True).keys() <= {"state", "queue"}:
+            return {state: Count(size(state)) for state in wanted.states}
+        counts, steps = dict.fromkeys(wanted.states, Count(0)), 0
+        for state in sorted(filter(size, wanted.states), key=size):
+            found, is_whole = set[str](), True
+            for scan in self.scans(wanted, state):
+                found.update(id for id in scan.ids if scan.claimed.get(id, state) == state)
+                if (steps := steps + 1) >= _MAX_STEPS_PER_PAGE and scan.cursor:
+                    is_whole = False
+                    break
+            counts[state] = Count(len(found), is_whole)
+        return counts
+
+    def _sections(self, wanted: TaskFilter, states: Sequence[State]) -> Iterator[_Section]:
+        for state in filter(wanted.states.__contains__, states):
+            rank = _LISTING_ORDER.index(state)
+            if state != "pending":
+                yield _Section(rank)
+                continue
+            levels = map(split_level, self._store.scanning.levels(self._own_queues))
+            yield from sorted(
+                _Section(rank, queue, -priority)
+                for queue, priority in levels
+                if wanted.queue in (None, queue)
             )
-            ids = scan.ids
-            if wanted.q:
-                ids = [t.id for t in store.tasks.describe(ids, links=0) if _mentions(t, wanted.q)]
-            yield section.state, ids
-            position = scan.cursor
-            if position is None:
-                break
+
+    def _scan(self, section: _Section, wanted: TaskFilter, **step: Any) -> Scan:
+        step |= wanted.model_dump(include={"type", "group", "parent", "under", "value"})
+        queue = level_of(section.queue, -section.lowness) or wanted.queue
+        return self._store.scanning.step(wanted.q, section=section.state, queue=queue, **step)

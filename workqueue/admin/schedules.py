@@ -7,9 +7,8 @@ from workqueue.errors import Conflict, InvalidInput, NotFound
 from workqueue.model.fields import NAME_PATTERN, NAME_RULE
 from workqueue.model.jsontext import load_json
 from workqueue.model.schedule import ScheduleSpec
-from workqueue.model.task import TaskSpec
-from workqueue.model.views import ScheduleInfo
-from workqueue.store import Store, from_spec
+from workqueue.model.views import ScheduleInfo, ScheduleRun
+from workqueue.store import Store
 
 
 class Schedules:
@@ -17,7 +16,7 @@ class Schedules:
         self._store = store
 
     def all(self) -> list[ScheduleInfo]:
-        """Those set over the API, and those that a live worker's code declares."""
+        """Those set over the API, and those in the code of the live workers, or else the last."""
         return self._in_force(None)
 
     def get(self, name: str) -> ScheduleInfo:
@@ -33,26 +32,36 @@ class Schedules:
         return self.get(name)
 
     def delete(self, name: str) -> None:
-        if self.get(name).source == "code":
+        if (schedule := self.get(name)).source == "code" and schedule.has_worker:
             raise Conflict(f"the schedule {name} is declared in a worker's code; remove it there")
         self._store.rules.delete_schedule(name)
 
-    def run_now(self, name: str) -> str:
-        """Enqueue its task once, apart from its ticks. Returns the task's id."""
-        return self._store.enqueue.one_step([from_spec(TaskSpec.parse(self.get(name).task))]).ids[0]
+    def run_now(self, name: str) -> ScheduleRun:
+        """Enqueue its task once, apart from its ticks, unless the outcome names a reason not to."""
+        definition = self.get(name).model_dump(include=set(ScheduleSpec.model_fields))
+        outcome, task_id = self._store.rules.fire(name, ScheduleSpec.parse(definition))
+        if outcome in ("lost", "refused"):
+            cause = "it is gone" if outcome == "lost" else "Redis has refused its task"
+            raise Conflict(f"cannot run the schedule {name}: {cause}")
+        return ScheduleRun.model_validate({"task_id": task_id, "outcome": outcome})
 
     def _in_force(self, names: list[str] | None) -> list[ScheduleInfo]:
         _, schedules = self._store.rules.schedules(names)
-        has_code = any(stored["source"] == "code" for stored in schedules)
-        workers = self._store.live_workers() if has_code else []
-        declared = {name for _, profile in workers for name in profile.schedules}
-        return [
-            ScheduleInfo(
-                **stored,
-                **load_json(stored["definition"].encode()),
-                next_run=stored["next"],
-                last_task_id=stored.get("last_id"),
-            )
-            for stored in sorted(schedules, key=itemgetter("name"))
-            if stored["source"] == "api" or stored["name"] in declared
-        ]
+        fleet = self._store.fleet()
+        declared = {*profile.schedules for profile in fleet.profiles}
+        found = []
+        for stored in sorted(schedules, key=itemgetter("name")):
+            name, definition = stored["name"], load_json(stored["definition"].encode())
+            is_in_code = stored["source"] == "code"
+            profiles = fleet.profiles_for(definition["task"]["type"])
+            if not is_in_code or any(name in profile.schedules for profile in profiles):
+                found.append(
+                    ScheduleInfo(
+                        **stored,
+                        **definition,
+                        has_worker=name in declared if is_in_code else bool(fleet.profiles),
+                        next_run=stored["next"],
+                        last_task_id=stored.get("last_id"),
+                    )
+                )
+        return found

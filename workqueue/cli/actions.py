@@ -12,13 +12,11 @@ from workqueue.cli.display import cell, print_json, progress_line
 from workqueue.cli.tasks import filter_options, read_filter
 from workqueue.errors import Conflict, InvalidInput, NotFound, WorkQueueError
 from workqueue.model.amounts import counted
-lazy from workqueue.admin import PAST_TENSE, STATES_FOR, Action, Admin, TaskFilter
+lazy from workqueue.admin import PAST_TENSE, STATES_FOR, Action, Admin, Selection, TaskFilter
 lazy from workqueue.client.app import WorkQueue
 lazy from workqueue.model.jsontext import read_json
 lazy from workqueue.model.task import TaskOptions
 lazy from workqueue.model.views import QueueStats
-
-_MAX_COUNTED = 10_000
 
 _selection_options = all_of(
     click.argument("ids", nargs=-1, metavar="[ID]..."),
@@ -89,6 +87,7 @@ def _act_on_ids(admin: Admin, action: Action, ids: Sequence[str], as_json: bool)
     """One refusal does not hold up the other ids. The first one sets the exit code."""
     count = exit_code = 0
     for task_id in dict.fromkeys(map(str.strip, ids)):
+        dependents = admin.sweeps.count_dependents(action, [task_id])
         try:
             is_done = admin.apply(action, task_id)
         except (NotFound, Conflict) as error:
@@ -96,6 +95,8 @@ def _act_on_ids(admin: Admin, action: Action, ids: Sequence[str], as_json: bool)
             exit_code = exit_code or exit_code_for(error)
             continue
         count += 1
+        if dependents:
+            note(f"That also cancels {_others(dependents)}")
         if not as_json:
             click.echo(f"{PAST_TENSE[action]} {task_id}" if is_done else f"Told {task_id} to stop")
     if as_json:
@@ -107,34 +108,34 @@ def _act_on_matching(
     admin: Admin, action: Action, fields: dict[str, str], *, ask: bool, as_json: bool
 ) -> None:
     wanted = TaskFilter.parse(fields)
-    if wanted.state and wanted.state not in STATES_FOR[action]:
+    if set(wanted.states).isdisjoint(STATES_FOR[action]) and wanted.state:
         states = ", ".join(STATES_FOR[action])
         raise InvalidInput(f"cannot {action} {wanted.state} tasks; --state must be one of {states}")
-    count = 0
-    if not ask or _confirm(admin, action, fields):
-        with progress_line(PAST_TENSE[action]) as show:
-            count = admin.apply_to_matching(action, show, **fields)
+    selection = admin.sweeps.select(action, wanted, at_once=not ask)
+    if ask and selection.total:
+        _confirm(selection)
+    with progress_line(PAST_TENSE[action]) as show:
+        count = admin.sweeps.apply(selection, partial(show, total=selection.total))
     if as_json:
         print_json({"count": count})
     else:
         click.echo(f"{PAST_TENSE[action]} {counted(count, 'task')}")
 
 
-def _confirm(admin: Admin, action: Action, fields: dict[str, str]) -> bool:
-    """False if nothing matches. It names the states, as a filter may reach further than meant."""
-    counts = admin.count_matching(action, _MAX_COUNTED, **fields)
-    if not counts:
-        return False
-    amounts = ", ".join(
-        f"over {_MAX_COUNTED:,} {state}" if count > _MAX_COUNTED else f"{count:,} {state}"
-        for state, count in counts.items()
-    )
+def _confirm(selection: Selection) -> None:
+    """It names the states, as a filter may reach further than meant."""
+    amounts = ", ".join(f"{count:,} {state}" for state, count in selection.counts.items())
+    question = f"{selection.action.title()} the matching tasks ({amounts})"
+    if selection.dependents:
+        question += f", and so cancel {_others(selection.dependents)}"
     try:
-        return click.confirm(
-            f"{action.title()} the matching tasks ({amounts})?", abort=True, err=True
-        )
+        click.confirm(f"{question}?", abort=True, err=True)
     except click.Abort:
         raise WorkQueueError("nothing was changed; --yes goes ahead without asking") from None
+
+
+def _others(count: int) -> str:
+    return f"{counted(count, 'other task')} that cannot go on alone"
 
 
 def _switch_queues(

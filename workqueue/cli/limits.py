@@ -1,14 +1,12 @@
 """`workqueue limits` and `limit`."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import click
 
 from workqueue.cli.base import operator_command
 from workqueue.cli.display import cell, print_json, print_table
-from workqueue.errors import NotFound
 lazy from workqueue.client.app import WorkQueue
 lazy from workqueue.model.limit import LimitSpec
 lazy from workqueue.model.views import LimitInfo
@@ -16,29 +14,23 @@ lazy from workqueue.model.views import LimitInfo
 
 def _rows(limit: LimitInfo) -> Iterator[tuple[object, ...]]:
     key, types = f"{limit.key} (ordered)" if limit.ordered else limit.key, ", ".join(limit.types)
-    yield limit.name, limit.rate_limit, limit.max_running, key, limit.source, types
+    figures = limit.rate_limit, limit.max_running
+    yield limit.name, *figures, key, limit.source, limit.running, limit.held, types
     for own in limit.values:
         figures = own.rate_limit or limit.rate_limit, own.max_running or limit.max_running
-        yield limit.name, *figures, f"{limit.key or 'value'}={own.value}", "api", types
+        yield limit.name, *figures, f"{limit.key or 'value'}={own.value}", "api", None, None, types
 
 
 def _print_limits(limits: list[LimitInfo]) -> None:
-    headings = ("NAME", "RATE", "MAX RUNNING", "KEY", "SOURCE", "TYPES")
+    headings = ("NAME", "RATE", "MAX RUNNING", "KEY", "SOURCE", "RUNNING", "HELD", "TYPES")
     print_table(headings, [*_rows(each) for each in limits], "No limits")
     for each in limits:
+        if each.busiest:
+            values = ", ".join(f"{usage.value} ({usage.waiting:,})" for usage in each.busiest)
+            click.echo(cell(f"{each.name} has the most waiting for {values}"))
         if each.paused_until:
             part = f", for some values of {each.key}," if each.key else ""
             click.echo(cell(f"{each.name} is paused{part} until {cell(each.paused_until)}"))
-
-
-def _changed(app: WorkQueue, name: str, flags: dict[str, Any]) -> dict[str, Any]:
-    """The limit as it is, with what the flags change. An empty flag removes a figure."""
-    fields = {}
-    with suppress(NotFound):
-        fields = app.admin.limits.get(name).model_dump(include=set(flags))
-    return fields | {
-        flag: given or None for flag, given in flags.items() if given not in (None, False)
-    }
 
 
 @operator_command
@@ -70,7 +62,8 @@ def limit(
             raise click.UsageError("--delete takes no figures")
         app.admin.limits.delete(name, value=value)
         return print_json({"deleted": True}) if as_json else click.echo("Deleted")
-    spec = LimitSpec.parse(_changed(app, name, figures) if value is None else figures)
+    changes = {flag: given or None for flag, given in figures.items() if given not in (None, False)}
+    spec = app.admin.limits.changed(name, changes) if value is None else LimitSpec.parse(figures)
     app.registry.check_override(name, spec)
     changed = app.admin.limits.put(name, spec, value=value)
     return print_json(changed) if as_json else _print_limits([changed])

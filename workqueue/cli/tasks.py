@@ -19,7 +19,9 @@ lazy from workqueue.model.views import AttemptInfo, StepInfo, TaskInfo
 _MAX_PAGE = 1000
 
 filter_options = all_of(
-    click.option("--state", metavar="STATE", help="Only tasks in this state."),
+    click.option(
+        "--state", metavar="STATE", help="Only tasks in this state, or all that are waiting."
+    ),
     click.option("--failed", is_flag=True, help="Short for --state failed."),
     click.option("--queue", metavar="NAME", help="Only tasks in this queue."),
     click.option("--type", metavar="TYPE", help="Only tasks of this type."),
@@ -27,6 +29,9 @@ filter_options = all_of(
         "--search", metavar="TEXT", help="Only with this in its payload, metadata or error."
     ),
     click.option("--group", metavar="ID", help="Only this group from `workqueue failures`."),
+    click.option("--parent", metavar="ID", help="Only the children of this task's maps."),
+    click.option("--under", metavar="LIMIT", help="Only tasks under this limit."),
+    click.option("--value", metavar="VALUE", help="Only with this value of that limit's key."),
 )
 
 
@@ -52,7 +57,8 @@ class _Listing:
 
     def __iter__(self) -> Iterator[TaskInfo]:
         yield from self.page.tasks
-        while self._every_page and self.page.next:
+        # A search that has found nothing yet goes on by itself.
+        while self.page.next and (self._every_page or not self.page.tasks):
             self.page = self._admin.tasks(**{**self._query, "cursor": self.page.next})
             self.scanned += self.page.scanned
             yield from self.page.tasks
@@ -102,11 +108,12 @@ def show(app: WorkQueue, task_id: str, as_json: bool) -> None:
         "Queue": task.queue,
         "Payload": show_json(task.payload),
         "Metadata": show_json(task.metadata) if task.metadata else None,
-        "Retries left": task.retries,
+        "Retries left": task.retries if task.retries_known else "as its handler says",
         **shown_options(task),
         "Depends on": " ".join(task.depends_on) or None,
         "Dependents": " ".join(task.dependents) or None,
         "Mapped by": task.mapped_by,
+        "Schedule": task.schedule,
         "Created": task.created_at,
         "Due": task.run_at,
         "Expires at": task.expires_at,
@@ -125,6 +132,10 @@ def show(app: WorkQueue, task_id: str, as_json: bool) -> None:
         click.echo(f"\nAttempt {attempt.number} on {cell(attempt.worker)}, {_span(attempt)}")
         if failure := attempt.traceback or attempt.error:
             click.echo(indent(inert_lines(failure.rstrip()), "  "))
+        if attempt.runs_on:
+            click.echo("  Its handler still runs.")
+        elif attempt.finished_at:
+            click.echo(f"  Its handler ran on, and finished at {cell(attempt.finished_at)}.")
     if task.logs:
         click.echo("\nLog\n" + indent(inert_lines("\n".join(task.logs)), "  "))
 
@@ -134,6 +145,8 @@ def _length(span: AttemptInfo | StepInfo) -> str | None:
 
 
 def _span(attempt: AttemptInfo) -> str:
+    if attempt.state == "lost":
+        return f"from {cell(attempt.started_at)} until that worker was lost"
     if attempt.ended_at is None:
         return f"since {cell(attempt.started_at)}"
     return f"at {cell(attempt.started_at)}, for {_length(attempt)}"
@@ -141,12 +154,13 @@ def _span(attempt: AttemptInfo) -> str:
 
 @operator_command
 def failures(app: WorkQueue, as_json: bool) -> None:
-    """Group the failed tasks by type and error."""
+    """Group the failed tasks by type and cause."""
     failures = app.admin.failure_groups()
     if as_json:
         print_json(failures)
         return
-    rows = ((g.id, g.count, g.last_seen, g.type, g.error) for g in failures.groups)
-    print_table(("GROUP", "COUNT", "LAST SEEN", "TYPE", "ERROR"), rows, "No failed tasks")
+    rows = ((g.id, g.count, g.last_seen, g.type, g.raised_at, g.headline) for g in failures.groups)
+    headings = ("GROUP", "COUNT", "LAST SEEN", "TYPE", "RAISED AT", "ERROR")
+    print_table(headings, rows, "No failed tasks")
     if failures.total > len(failures.groups):
         note(f"These are the {len(failures.groups)} largest of {failures.total:,} groups")

@@ -70,6 +70,7 @@ class Failure(Struct):
     failed_maps: list[int] = []
     exception: BaseException | None = None
     error_type: str | None = None
+    cause: str | None = None
 
     def as_exception(self) -> BaseException:
         """One from another process, or for a crash, has no exception of its own."""
@@ -94,6 +95,7 @@ class Attempt(Struct, eq=False):
     failure: Failure | None = None
     canceled: bool = False
     has_returned: bool = False
+    has_raised: bool = False
     excused: float = 0
     waits_for_redis: bool = False
     waits_for_event_loop: bool = False

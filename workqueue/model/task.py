@@ -14,6 +14,7 @@ State = Literal[
     "scheduled", "blocked", "pending", "active", "retry", "completed", "failed", "canceled"
 ]
 STATES: tuple[State, ...] = get_args(State)
+WAITING_STATES: tuple[State, ...] = ("scheduled", "blocked", "pending", "retry")
 ENDED_STATES: tuple[State, ...] = ("completed", "failed", "canceled")
 
 DEFAULT_QUEUE = "default"

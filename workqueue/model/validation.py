@@ -41,6 +41,7 @@ def _as_number(value: Any) -> Any:
 
 
 AsNumber = BeforeValidator(_as_number)
+AnyCase = BeforeValidator(lambda text: str(text).lower())
 Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS, allow_inf_nan=False), AsNumber]
 PositiveSeconds = Annotated[float, Field(gt=0, le=MAX_SECONDS, allow_inf_nan=False), AsNumber]
 

@@ -15,14 +15,30 @@ class View(BaseModel):
     model_config = ConfigDict(defer_build=True, json_schema_serialization_defaults_required=True)
 
 
-class AttemptInfo(View):
+class _HasError(View):
+    error: str | None = None
+    error_type: str | None = Field(None, description="The exception's class, with its module.")
+
+    @property
+    def headline(self) -> str:
+        """The error with its class before it, unless its own words begin with that."""
+        kind, error = (self.error_type or "").rpartition(".")[2], self.error or ""
+        return error if error.startswith(kind) else f"{kind}: {error}"
+
+
+class AttemptInfo(_HasError):
     number: int
+    state: Literal["active", "completed", "failed", "canceled", "lost"] = Field(
+        description="It is lost if its worker is gone, until another worker has noticed."
+    )
     worker: str
     started_at: datetime
     ended_at: datetime | None = None
-    error: str | None = None
-    error_type: str | None = Field(None, description="The exception's class, with its module.")
     traceback: str | None = None
+    runs_on: bool = Field(False, description="It was told to stop, but its handler still runs.")
+    finished_at: datetime | None = Field(
+        None, description="When a handler that was told to stop returned all the same."
+    )
 
 
 class Progress(View):
@@ -57,9 +73,11 @@ class _TaskFields(View):
     payload: dict[str, Any]
     metadata: dict[str, Any]
     retries: int = Field(0, description="Retries left.")
+    retries_known: bool = Field(description="False if that is up to a handler no worker has had.")
     depends_on: list[str] = []
     dependents: list[str] = Field([], description="Up to 100 tasks that still wait for this one.")
     mapped_by: str | None = Field(None, description="The task whose map made this one.")
+    schedule: str | None = Field(description="The schedule that made it.")
     created_at: datetime
     run_at: datetime | None = Field(None, description="When a delayed task or retry is due.")
     expires_at: datetime | None = Field(None, description="When it will no longer start.")
@@ -140,10 +158,25 @@ class WorkerInfo(View):
     running: list[RunningTask]
 
 
-class FailureGroup(View):
+class DeadWorker(View):
+    id: str
+    host: str
+    pid: int
+    seen_at: datetime
+    tasks: int = Field(description="How many it held.")
+    is_recovered: bool = Field(False, description="Whether they have been queued again.")
+
+
+class Workers(View):
+    workers: list[WorkerInfo] = Field(description="The live ones.")
+    dead: list[DeadWorker] = Field(description="Those that died lately, the latest first.")
+
+
+class FailureGroup(_HasError):
     id: str
     type: str
-    error: str = Field(description="The latest task's error.")
+    error: str = Field("", description="The latest task's error.")
+    raised_at: str | None = Field(None, description="The file, line and function that raised it.")
     count: int
     first_seen: datetime
     last_seen: datetime
@@ -165,6 +198,7 @@ class ActivityMinute(View):
 class ScheduleInfo(View):
     name: str
     source: Literal["api", "code"]
+    has_worker: bool = Field(description="Whether a live worker would fire it.")
     cron: str | None = None
     every: float | None = None
     tz: str
@@ -177,6 +211,17 @@ class ScheduleInfo(View):
     last_skip: datetime | None = None
 
 
+class ScheduleRun(View):
+    task_id: str
+    outcome: Literal["enqueued", "just_enqueued", "overlap", "duplicate"]
+
+
+class ValueUsage(View):
+    value: str
+    waiting: int
+    running: int
+
+
 class ValueLimit(View):
     value: str
     rate_limit: str | None = None
@@ -187,9 +232,35 @@ class LimitInfo(View):
     name: str
     source: Literal["api", "code"]
     types: list[str] = Field(description="The types that share it.")
+    has_worker: bool = Field(False, description="Whether a live worker runs any of them.")
     rate_limit: str | None = None
     max_running: int | None = None
     key: str | None = None
     ordered: bool = False
     paused_until: datetime | None = Field(None, description="If it, or any value of it, is paused.")
     values: list[ValueLimit] = Field([], description="The key's values with figures of their own.")
+    running: int = Field(0, description="The attempts under way that count towards it.")
+    held: int = Field(0, description="The pending tasks that it would not let start now.")
+    busiest: list[ValueUsage] = Field([], description="The values with the most tasks waiting.")
+
+
+class Spread(View):
+    median: float
+    p95: float
+
+
+class Timings(View):
+    """Of the attempts that ended in a span of time. Times are in seconds."""
+
+    since: datetime
+    attempts: int
+    failed: int
+    rate: float = Field(description="Attempts a second.")
+    failure_share: float
+    wait: Spread | None = Field(description="From ready to claimed.")
+    run: Spread | None = Field(description="In the handler.")
+
+
+class TypeTimings(Timings):
+    type: str
+    series: list[Timings] = Field(description="The span in equal parts, if they were asked for.")

@@ -6,8 +6,9 @@ from functools import partial
 from workqueue.settings import Settings
 from workqueue.store.adoption import adopt_bare_entries
 from workqueue.store.enqueuing import Enqueuing
-from workqueue.store.fleet import Fetched, Session, heartbeat_interval, live_workers
+from workqueue.store.fleet import Fetched, Session, heartbeat_interval, read_fleet
 from workqueue.store.inbox import Inbox
+from workqueue.store.limit_usage import add_usage
 from workqueue.store.limits import StoredLimit, decode_rule, encode_rule, key_text
 from workqueue.store.migration import Migration
 from workqueue.store.new_tasks import NewTask, from_spec, new_task
@@ -24,8 +25,10 @@ from workqueue.store.results import (
     split_result,
 )
 from workqueue.store.rules import RuleStore
+from workqueue.store.scanning import Scan, Scanning
 from workqueue.store.steps import MapCall, StepStore, refusal_text
 from workqueue.store.tasks import TaskStore
+from workqueue.store.timings import TimingStore
 from workqueue.store.watcher import News, Watcher
 
 __all__ = [
@@ -35,6 +38,7 @@ __all__ = [
     "NewTask",
     "News",
     "ResultNote",
+    "Scan",
     "Session",
     "Store",
     "StoredLimit",
@@ -65,7 +69,10 @@ class Store:
         self.tasks = TaskStore(client)
         self.steps = StepStore(client)
         self.rules = RuleStore(client)
-        self.live_workers = partial(live_workers, client)
+        self.scanning = Scanning(client)
+        self.timings = TimingStore(client)
+        self.add_usage = partial(add_usage, client)
+        self.fleet = partial(read_fleet, client)
         self.adopt = partial(adopt_bare_entries, client)
         self.session = partial(Session, client)
         self.migration = Migration(client)

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from itertools import batched
 from time import monotonic
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from workqueue.model.views import WorkerInfo
+from workqueue.model.views import WorkerInfo, Workers
 from workqueue.settings import Settings
 from workqueue.store.protocol import (
     ANY_TYPE,
@@ -19,6 +19,7 @@ from workqueue.store.protocol import (
     Held,
     Profile,
     decode_type,
+    encode_type,
 )
 from workqueue.store.redis.client import Client
 
@@ -29,6 +30,7 @@ _HISTORY_SHARE_OF_MAXMEMORY = 5
 _TRIM_PAUSE = 0.01
 _SCRIPT = "ack_and_fetch"
 
+_decode_profile = msgspec.json.Decoder(Profile).decode
 _decode_fetch_reply = msgspec.json.Decoder(FetchReply).decode
 
 Fetched = tuple[FetchReply, list[bytes]]
@@ -38,13 +40,30 @@ def heartbeat_interval(settings: Settings) -> float:
     return min(1.0, settings.lease / 4)
 
 
-def live_workers(client: Client) -> list[tuple[WorkerInfo, Profile]]:
-    workers = sorted(client.ask("workers").get("workers", ()), key=lambda worker: worker["id"])
-    return list(map(_live_worker, workers))
+class Fleet(NamedTuple):
+    """`profiles` are the live workers'. A queue with none has its last one's in `last_profiles`."""
+
+    info: Workers
+    profiles: list[Profile]
+    last_profiles: list[Profile]
+
+    def profiles_for(self, task_type: str) -> list[Profile]:
+        """Those that register it. A worker that is gone speaks only where no live one does."""
+        encoded = encode_type(task_type)
+        live = [profile for profile in self.profiles if encoded in profile.retries]
+        return live or [profile for profile in self.last_profiles if encoded in profile.retries]
 
 
-def _live_worker(worker: dict[str, Any]) -> tuple[WorkerInfo, Profile]:
-    profile = msgspec.json.decode(worker["profile"], type=Profile)
+def read_fleet(client: Client) -> Fleet:
+    reply = client.ask("workers")
+    workers = sorted(reply.get("workers", ()), key=lambda worker: worker["id"])
+    profiles = [_decode_profile(worker["profile"]) for worker in workers]
+    live = list(map(_live_worker, workers, profiles, strict=True))
+    info = Workers(workers=live, dead=reply.get("dead", []))
+    return Fleet(info, profiles, list(map(_decode_profile, reply["blobs"])))
+
+
+def _live_worker(worker: dict[str, Any], profile: Profile) -> WorkerInfo:
     running = sorted(worker.pop("running", ()), key=lambda task: task["started_at"])
     return WorkerInfo(
         **worker,
@@ -56,7 +75,7 @@ def _live_worker(worker: dict[str, Any]) -> tuple[WorkerInfo, Profile]:
         concurrency=profile.concurrency,
         started_at=profile.started,
         running=[task | {"type": decode_type(task["type"])} for task in running],
-    ), profile
+    )
 
 
 class Session:

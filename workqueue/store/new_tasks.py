@@ -93,8 +93,8 @@ def new_task(
     )
 
 
-def from_spec(spec: TaskSpec, registered: TaskOptions | None = None) -> NewTask:
-    return new_task(spec.type, write_json(spec.payload, "payload"), spec, registered)
+def from_spec(spec: TaskSpec, registered: TaskOptions | None = None, **of_call: Any) -> NewTask:
+    return new_task(spec.type, write_json(spec.payload, "payload"), spec, registered, **of_call)
 
 
 def from_junk(entry: bytes, queue: str, problem: str) -> NewTask:

@@ -67,6 +67,7 @@ class Body(_WithOptions, kw_only=True):
     set_fields: Any = None
     positional: int = 0
     trace: str | None = None
+    schedule: str | None = None
     metadata: Raw = Raw()
     payload: Raw
 
@@ -159,13 +160,6 @@ class Enqueued(NamedTuple):
     first: TaskInfo | None = None
 
 
-class Scan(Message):
-    scanned: int
-    bytes: int
-    ids: list[str] = []
-    cursor: str | None = None
-
-
 class Completion(Message):
     """The tasks of one claim that have completed, all with a result or all without one.
 
@@ -181,7 +175,7 @@ class Completion(Message):
 class Report(Message):
     id: str
     token: str
-    verdict: Literal["retry", "fail", "release", "suspend", "news"]
+    verdict: Literal["retry", "fail", "release", "suspend", "news", "returned"]
     error: str | None = None
     traceback: str | None = None
     group: str | None = None
@@ -193,6 +187,7 @@ class Report(Message):
     has_started: bool = False
     needs_handler: bool = False
     runs_on: bool = False
+    has_finished: bool = False
     is_for_crash: bool = False
     pause: int | None = None
     paused_limit: str | None = None
@@ -276,6 +271,7 @@ class Held(Message):
     id: str
     token: str
     cancel: bool = False
+    is_recalled: bool = False
     is_over: bool = False
     keeps_turn: bool = False
 

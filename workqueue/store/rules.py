@@ -59,10 +59,19 @@ class RuleStore:
         self, schedule: Stored, spec: ScheduleSpec, now: int, registered: TaskOptions | None
     ) -> tuple[str, str | None]:
         """Returns the outcome and the task's id, as lua/tick.lua gives them."""
-        task, due = from_spec(spec.task, registered), schedule["next"]
-        times = {"tick": due, "next": spec.tick_after(now, due), "overlap": spec.overlap}
-        reply = self._client.ask(
-            "tick", task.body, name=schedule["name"], new_task=task.header(), **times
+        due = schedule["next"]
+        return self.fire(
+            schedule["name"], spec, registered, tick=due, next=spec.tick_after(now, due)
+        )
+
+    def fire(
+        self, name: str, spec: ScheduleSpec, registered: TaskOptions | None = None, **times: int
+    ) -> tuple[str, str | None]:
+        """With no `times`, it is a run by hand."""
+        task = from_spec(spec.task, registered, schedule=name)
+        request = {"name": name, "new_task": task.header(), "overlap": spec.overlap, **times}
+        reply = msgspec.json.decode(
+            self._client.run("tick", request, [task.body], replicate=not times)[0]
         )
         return reply["outcome"], reply.get("id")
 

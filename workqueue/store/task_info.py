@@ -1,39 +1,55 @@
 """From stored tasks to what users are shown."""
 
-from collections.abc import Sequence
-from datetime import UTC, datetime
+import re
+from collections.abc import Container, Sequence
 from itertools import batched
-from typing import Any
 
 import msgspec
 
 from workqueue.model.jsontext import load_json
 from workqueue.model.options import KEPT_OPTIONS
 from workqueue.model.views import AttemptInfo, StepInfo, TaskInfo
-from workqueue.store.protocol import Body, Step, decode_step, decode_type
+from workqueue.store.protocol import Body, Step, decode_step
 from workqueue.store.results import load_result
+from workqueue.store.waiting_for import View, waiting_for
 
-# A task as lua/lib/views.lua gives it.
-View = dict[str, Any]
+_CLASS_IN_TRACEBACK = re.compile(r"^ .*\n([\w.]+)(?::|$)", re.MULTILINE)
 
 
 def describe_tasks(views: Sequence[View], blobs: list[bytes]) -> list[TaskInfo]:
     return list(map(_describe, views, batched(blobs, 6, strict=True), strict=True))
 
 
-def failed_attempts(stored: bytes) -> list[AttemptInfo]:
-    attempts = map(msgspec.json.decode, stored.splitlines())
-    return [AttemptInfo(**a, started_at=a["started"], ended_at=a["ended"]) for a in attempts]
+def failed_attempts(stored: bytes, running_on: Container[int] = ()) -> list[AttemptInfo]:
+    attempts = []
+    for attempt in map(msgspec.json.decode, stored.splitlines()):
+        if "error_type" not in attempt:  # format 1 has it only in the traceback
+            classes = _CLASS_IN_TRACEBACK.findall(attempt.get("traceback", ""))
+            attempt["error_type"] = classes[-1] if classes else None
+        is_cancel = attempt["error"] == "canceled" and not attempt["error_type"]
+        attempts.append(
+            AttemptInfo(
+                **attempt,
+                state="canceled" if is_cancel else "failed",
+                started_at=attempt["started"],
+                ended_at=attempt["ended"],
+                runs_on=attempt["number"] in running_on,
+            )
+        )
+    return attempts
 
 
 def _describe(view: View, blobs: tuple[bytes, ...]) -> TaskInfo:
     stored_body, result, failures, progress, logs, steps = blobs
-    body, attempts = msgspec.json.decode(stored_body, type=Body), failed_attempts(failures)
+    body = msgspec.json.decode(stored_body, type=Body)
+    attempts = failed_attempts(failures, view.get("running_on", ()))
     if view["state"] in ("active", "completed") and "started_at" in view:
-        attempts.append(AttemptInfo(**view, number=view.get("failures", 0) + 1))
+        state = "lost" if "lost_since" in view else view["state"]
+        attempts.append(AttemptInfo(**view | {"state": state}, number=view.get("failures", 0) + 1))
     task = TaskInfo(
         **view,
-        **{name: getattr(body, name) for name in ("type", *KEPT_OPTIONS)},
+        **{name: getattr(body, name) for name in ("type", "schedule", *KEPT_OPTIONS)},
+        retries_known="retries" in view,
         payload=load_json(body.payload),
         metadata=load_json(body.metadata or b"{}"),
         attempts=attempts,
@@ -43,7 +59,7 @@ def _describe(view: View, blobs: tuple[bytes, ...]) -> TaskInfo:
         result=load_result(result or b"null"),
         error=view.get("reason") or (attempts[-1].error if attempts else None),
     )
-    task.waiting_for = _waiting_for(task, view, body)
+    task.waiting_for = waiting_for(task, view, body)
     return task
 
 
@@ -61,53 +77,3 @@ def _describe_step(step: Step, view: View) -> StepInfo:
         ended_at=step.ended,
         children=children if step.kind == "map" else None,
     )
-
-
-def _wait_in_words(step: Step) -> str:
-    if step.children is not None:
-        left = f"{step.children - step.finished:,} of the {step.children:,} children"
-        return f"{left} of the map {step.name!r} to end"
-    if step.kind == "sleep":
-        return f"the sleep {step.name!r} to end, at {_moment(step.due or 0)}"
-    return f"the signal {step.name!r}" + (f", until {_moment(step.due)}" if step.due else "")
-
-
-def _moment(epoch_ms: int) -> str:
-    moment = datetime.fromtimestamp(epoch_ms / 1000, UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-def _waiting_for(task: TaskInfo, view: View, body: Body) -> str | None:
-    if "awaited" in view:
-        others = f", among {view['wait_count']:,} waits" if view["wait_count"] > 1 else ""
-        return _wait_in_words(msgspec.convert(view["awaited"], Step)) + others
-    if task.state in ("scheduled", "retry") and task.run_at:
-        return f"its {'retry ' if task.state == 'retry' else ''}time, {_moment(view['run_at'])}"
-    if task.state == "blocked":
-        if "follows" in view:
-            return f"task {view['follows']}, which has its unique key, to end"
-        if "failed_parent" in view:
-            return f"task {view['failed_parent']}, which has failed; retry that task to go on"
-        goal = "to end" if body.allow_failure else "to complete"
-        if len(task.depends_on) == 1:
-            return f"task {task.depends_on[0]} {goal}"
-        return f"{view.get('waits', 0):,} of the tasks that it depends on {goal}"
-    if task.state != "pending":
-        return None
-    if view["is_paused"]:
-        return f"the paused queue {task.queue} to be resumed"
-    if not view.get("is_served"):
-        return f"a worker: there is no live worker on the queue {task.queue}"
-    if "taken_as" not in view or (view["taken_as"] == "fallback" and body.declared):
-        return f"a worker: no live worker on the queue {task.queue} has a handler for {task.type}"
-    if "turn_holder" in view:
-        return f"its turn: task {view['turn_holder']} has the same key, and has not ended"
-    if "limit" in view:
-        pause = f", paused until {_moment(view['paused_until'])}" if "paused_until" in view else ""
-        return f"the limit {decode_type(view['limit'])}{pause}"
-    if "crashes" in view:
-        return (
-            f"its turn: {view['crashes']} workers have died under it, so it runs apart from "
-            "other tasks under suspicion"
-        )
-    return "its turn: the workers that can run it are busy"

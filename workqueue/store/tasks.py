@@ -1,5 +1,6 @@
 """Reading and managing tasks."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import batched
@@ -8,7 +9,6 @@ from typing import Any
 import msgspec
 
 from workqueue.errors import RedisUnavailable
-from workqueue.model.task import DEFAULT_QUEUE
 from workqueue.model.views import (
     ActivityMinute,
     FailureGroup,
@@ -17,19 +17,13 @@ from workqueue.model.views import (
     QueueStats,
     TaskInfo,
 )
-from workqueue.store.protocol import IDS_PER_STEP, Action, Scan, decode_type, encode_type
+from workqueue.store.new_tasks import new_id
+from workqueue.store.protocol import IDS_PER_STEP, Action, decode_type
 from workqueue.store.redis.client import Client
 from workqueue.store.task_info import describe_tasks, failed_attempts
 
 _MINUTE_MS = 60_000
-
-
-def _needles(text: str) -> list[str]:
-    """The ways that stored JSON may spell the text. Lua can fold the case of ASCII only."""
-    cases = {text, text.lower(), text.upper(), text.title(), text.capitalize()}
-    escaped = {msgspec.json.encode(case).decode()[1:-1] for case in cases}
-    spellings = cases | escaped | {case.replace("/", "\\/") for case in escaped}
-    return list({spelling.encode().lower().decode() for spelling in spellings})
+_FRAME = re.compile(r'^  File "(?:.*[/\\])?(.*)", line (\d+), in (.*)', re.MULTILINE)
 
 
 class TaskStore:
@@ -70,19 +64,15 @@ class TaskStore:
         steps = batched(ids, IDS_PER_STEP, strict=False)
         return {task.id for step in steps for task in self.describe(step, links=0)}
 
-    def scan(self, task_type: str | None, text: str | None, **request: Any) -> Scan:
-        """One step of lua/scan.lua, which names the other inputs."""
-        request["type"] = None if task_type is None else encode_type(task_type)
-        request["needles"] = _needles(text) if text else None
-        return msgspec.convert(self._client.ask("scan", **request), Scan)
-
-    def act(self, action: Action, ids: Sequence[str], only_state: str | None = None) -> list[str]:
-        """Returns the script's answer for each id."""
+    def act(
+        self, action: Action, ids: Sequence[str], states: Sequence[str] | None = None, **more: Any
+    ) -> list[str]:
+        """Returns lua/act.lua's answer for each id. That names the other inputs."""
         answers: list[str] = []
         while len(answers) < len(ids):
             step = ids[len(answers) : len(answers) + IDS_PER_STEP]
             reply = self._client.ask(
-                "act", resend=False, action=action, ids=step, only_state=only_state
+                "act", resend=False, action=action, ids=step, states=states, **more
             )
             if reply["has_more"]:
                 self._client.repeat("resolve")
@@ -100,6 +90,14 @@ class TaskStore:
                 answers[linking[task.id]] = "orphaned"
         return answers
 
+    def keep_selection(self, selection: bytes) -> str:
+        self._client.ask("selection", selection, token=(token := new_id()))
+        return token
+
+    def take_selection(self, token: str) -> bytes:
+        """Empty unless it is still kept."""
+        return b"".join(self._client.ask("selection", resend=False, token=token)["blobs"])
+
     def parent_results(self, task_id: str, count: int) -> list[msgspec.Raw]:
         results: list[msgspec.Raw] = []
         while len(results) < count:
@@ -116,15 +114,16 @@ class TaskStore:
         reply = self._client.ask("stats", queues=always, with_ages=with_ages)
         return [QueueStats(**queue) for queue in reply.get("queues", ())]
 
-    def levels_with_pending(self) -> list[str]:
-        return list(self._client.ask("stats", queues=[DEFAULT_QUEUE]).get("levels", ()))
-
     def failure_groups(self, limit: int) -> FailureGroups:
         reply = self._client.ask("failure_groups", limit=limit)
         groups = []
         for group, attempts in zip(reply.get("groups", ()), reply["blobs"], strict=True):
-            error = "".join(last.error or "" for last in failed_attempts(attempts)[-1:])
-            groups.append(FailureGroup(**group | {"type": decode_type(group["type"])}, error=error))
+            group["type"] = decode_type(group["type"])
+            for last in failed_attempts(attempts)[-1:]:
+                places = _FRAME.findall(last.traceback or "")
+                group |= {"error": last.error, "error_type": last.error_type}
+                group["raised_at"] = "{}:{} in {}".format(*places[-1]) if places else None
+            groups.append(FailureGroup(**group))
         return FailureGroups(groups=groups, total=reply["total"])
 
     def activity(self, minutes: int) -> list[ActivityMinute]:

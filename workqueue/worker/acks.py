@@ -16,6 +16,7 @@ from workqueue.worker.failure_hooks import FailureHooks
 from workqueue.worker.failures import failure_report
 from workqueue.worker.runtime import Runtime
 from workqueue.worker.step_calls import PendingCall
+from workqueue.worker.tally import Tally
 from workqueue.worker.task_log import TaskLog, log_line
 
 logger = logging.getLogger("workqueue.task")
@@ -57,7 +58,7 @@ class Acks:
 
     def __init__(self, app: WorkQueue, runtime: Runtime, on_loop: Callable[..., None]) -> None:
         self._log = TaskLog(app.settings.log_file)
-        self._counters = app.counters
+        self.tally = Tally(app)
         self.hooks = FailureHooks(app.registry.on_failure, runtime, self.add, on_loop)
         self.batches: deque[AckBatch] = deque()
         self.has_paused_limit = False
@@ -70,6 +71,14 @@ class Acks:
         batch.size += len(report.traceback or report.logs or "")
         if attempt:
             batch.attempts.append(attempt)
+            if report.runs_on and attempt.has_returned:  # as while its failure hooks ran
+                self.add_late_return(attempt)
+
+    def add_late_return(self, attempt: Attempt) -> None:
+        """The handler of an attempt that was canceled or timed out has ended after all."""
+        report = Report(attempt.entry.id, attempt.claim.token, "returned")
+        report.has_finished = not attempt.has_raised
+        self.add(report)
 
     def add_news(self, attempt: Attempt) -> None:
         report = Report(attempt.entry.id, attempt.claim.token, "news")
@@ -96,7 +105,7 @@ class Acks:
     def record(self, attempts: list[Attempt]) -> None:
         if self._log.is_on:
             self._log.write([log_line(attempt) for attempt in attempts])
-        self._count(attempts)
+        self.tally.count(attempts)
         if logger.isEnabledFor(logging.DEBUG):
             for attempt in attempts:
                 task = f"{attempt.entry.id} ({one_line(attempt.entry.type)})"
@@ -141,18 +150,6 @@ class Acks:
             self.hooks.add(report, attempt)
         else:
             self.add(report, attempt)
-
-    def _count(self, attempts: list[Attempt]) -> None:
-        by_type: dict[str, list[Attempt]] = {}
-        for attempt in attempts:
-            by_type.setdefault(attempt.entry.type, []).append(attempt)
-        for task_type, same in by_type.items():
-            self._counters.count(
-                task_type,
-                failed=len([attempt for attempt in same if attempt.failure]),
-                waits=[abs(each.claim.claimed_at - each.entry.ready_at) / 1e6 for each in same],
-                runs=[attempt.ended - attempt.started for attempt in same],
-            )
 
     def close(self) -> None:
         self.hooks.close()

@@ -38,8 +38,10 @@ def fire_due_schedules(app: WorkQueue, own: list[str]) -> bool:
         outcome, task_id = app.store.rules.tick(
             stored, spec, now, handler.options if handler else None
         )
-        if outcome == "skipped":
-            logger.warning("Schedule %s skipped a tick: task %s has not ended", name, task_id)
-        elif outcome == "fired":
+        if outcome == "enqueued":
             logger.debug("Schedule %s enqueued task %s", name, task_id)
+        elif outcome == "refused":
+            logger.warning("Schedule %s skipped a tick: its task was refused", name)
+        elif outcome != "lost":
+            logger.warning("Schedule %s skipped a tick: task %s has not ended", name, task_id)
     return all_were_read

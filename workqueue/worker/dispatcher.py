@@ -72,6 +72,7 @@ class Dispatcher:
 
     def start(self) -> None:
         for pool in self.pools.values():
+            pool.on_late_return = self._acks.add_late_return
             pool.start()
         self.stalls.start()
 

@@ -2,13 +2,11 @@
 
 import logging
 import random
-import re
 import sys
 import threading
 import traceback
-from functools import lru_cache
 from itertools import takewhile
-from types import CodeType, FrameType
+from types import CodeType
 
 from workqueue.client.context import Attempt, Failure, running_attempt
 from workqueue.client.registry import Misfit
@@ -16,35 +14,24 @@ from workqueue.errors import Retry, SkipRetry
 from workqueue.model.text import digest, inert_lines, one_line, shorten
 from workqueue.model.validation import MAX_SECONDS
 from workqueue.store.protocol import Report, encode_type
+from workqueue.worker.causes import cause_of, is_own, message_of, without_particulars
 
 logger = logging.getLogger("workqueue.task")
 
 _MAX_ERROR = 2000
 _MAX_TRACEBACK = 10_000
-_OWN_CODE = "workqueue."
 _JITTER = 1.25
 _MAX_BACKOFF = 600 / _JITTER
 _MAX_CACHED_STACKS = 500
-# What differs between failures with one cause: quoted text, addresses, and words with digits.
-# A status or an error number is kept.
-_PARTICULARS = re.compile(
-    r"""(?P<status>^[45]\d\d\b|\b(?:http|status|code|errno|error|answered)\W{1,3}\d{1,3}\b)"""
-    r"""|(?<!\w)'[^']*'|"[^"]*"|\S*@\S*|\w+://\S*|[\w.-]*\d[\w.-]*""",
-    re.IGNORECASE,
-)
 
 _stacks: dict[tuple[tuple[CodeType, int], ...], str] = {}
 
 
 def failure_from(error: BaseException, attempt: Attempt) -> Failure:
-    kind = type(error).__name__
-    try:
-        message = str(error)
-    except Exception:
-        message = ""
+    kind, message = type(error).__name__, message_of(error)
     if not message or isinstance(error, KeyError | SystemExit):
         message = f"{kind}: {message}".removesuffix(": ")
-    failure = Failure(shorten(message, _MAX_ERROR), kind, exception=error)
+    failure = Failure(shorten(message, _MAX_ERROR), kind, exception=error, cause=cause_of(error))
     failure.error_type = shorten(f"{type(error).__module__}.{type(error).__qualname__}", _MAX_ERROR)
     if isinstance(error, Retry):
         failure.delay, failure.uses_retry, failure.is_deliberate = error.delay, error.count, True
@@ -68,13 +55,9 @@ def _limit_to_pause(wanted: bool | str, attempt: Attempt) -> bool | str:
     return True
 
 
-def _is_own(frame: FrameType) -> bool:
-    return bool(frame.f_globals.get("__name__", "").startswith(_OWN_CODE))
-
-
 def _format_traceback(error: BaseException) -> str:
     top = error.__traceback__
-    while top and top.tb_next and _is_own(top.tb_frame):
+    while top and top.tb_next and is_own(top.tb_frame):
         top = top.tb_next
     if error.__cause__ or error.__context__ or isinstance(error, BaseExceptionGroup):
         return "".join(traceback.format_exception(type(error), error, top)).rstrip()
@@ -96,7 +79,7 @@ def stack_of(thread: threading.Thread) -> str:
     """Where the application's code is on that thread, for a log."""
     frame = sys._current_frames().get(thread.ident or 0)
     frames = takewhile(
-        lambda each: not _is_own(each[0]), traceback.walk_stack(frame) if frame else ()
+        lambda each: not is_own(each[0]), traceback.walk_stack(frame) if frame else ()
     )
     lines = traceback.StackSummary.extract(frames).format()
     return inert_lines("".join(reversed(lines)).rstrip())
@@ -121,15 +104,6 @@ def log_failure(attempt: Attempt, failure: Failure) -> None:
         logger.handle(record)
 
 
-@lru_cache(maxsize=1024)
-def _group(task_type: str, kind: str, message: str) -> str:
-    if kind != "KeyError":
-        message = _PARTICULARS.sub(
-            lambda found: found["status"] or "*", message.split("\n")[0][:200]
-        )
-    return digest(f"{task_type}\n{kind}\n{message}")
-
-
 def _backoff(attempt: Attempt) -> float:
     first: float = attempt.option("backoff") or 0
     doubled = first * 2.0 ** min(attempt.entry.retried, 64)
@@ -152,6 +126,7 @@ def failure_report(attempt: Attempt, failure: Failure) -> Report:
     if failure.may_retry and retries_left >= 0:
         report.verdict, report.retries_left, report.delay = "retry", retries_left, delay_ms
     else:
-        report.group = _group(entry.type, failure.kind, failure.message)
+        cause = failure.cause or without_particulars(failure.message)
+        report.group = digest(f"{entry.type}\n{failure.kind}\n{cause}")
         report.failed_maps = failure.failed_maps
     return report

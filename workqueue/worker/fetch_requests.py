@@ -106,8 +106,12 @@ class FetchRequests:
             if not even_if_full:
                 return None
             room = dict.fromkeys(room, 0)
+        token = str(next(self._tokens))
+        if prefetch and any(pool.claims_ahead for pool in pools.values()):
+            # From this, lua/lib/prefetch.lua tells the tasks that run from those that wait.
+            token += f"+{sum(p.slots if p.claims_ahead else p.load for p in pools.values())}"
         return self._request(
-            token=str(next(self._tokens)),
+            token=token,
             room=room,
             reads_ahead=reads_ahead,
             max_tasks=min(sum(room.values()), self._dispatcher.allowance),

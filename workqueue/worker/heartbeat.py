@@ -18,7 +18,7 @@ _TRIM_WARNING_PAUSE = 600
 
 def wake_held_back(app: WorkQueue) -> None:
     """The workers have changed, and with them perhaps a limit or who can run a type."""
-    app.store.rules.wake_held_back(app.store.tasks.levels_with_pending())
+    app.store.rules.wake_held_back(app.store.scanning.levels())
 
 
 class Heartbeat:

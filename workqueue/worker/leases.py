@@ -27,6 +27,8 @@ class Leases:
         # that would break an order.
         ended_since = monotonic() - self._session.profile.lease / 1000
         stuck = {_run_of(each): each.ended for each in self._dispatcher.stuck()}
+        if any(held.is_recalled for held in in_redis):
+            self._dispatcher.give_back_waiting()
         for held in in_redis:
             attempt = mine.pop((held.id, held.token), None)
             if attempt is None:
@@ -38,6 +40,8 @@ class Leases:
                 self._dispatcher.cancel(attempt, _LOST if held.is_over else "canceled")
             else:
                 attempt.is_revoked = False
+                if held.is_recalled and attempt.started:
+                    self._acks.add_news(attempt)
         self._reclaim(list(mine.values()))
 
     def _reclaim(self, lost: list[Attempt]) -> None:

@@ -216,6 +216,7 @@ class Loop:
             # Only now, or the watchdog could stand down while the worker is still overdue.
             self._worker.lifetime.note_beat(monotonic())
         self._outage.end()
+        self._acks.tally.send()
         stuck = sum(bool(attempt.failure) for attempt in self.dispatcher.stuck())
         if (stuck := stuck + self._acks.hooks.count_stuck()) >= MAX_STUCK and not self.stopping:
             logger.error("%d handlers or hooks ignore their time-out; restarting", stuck)
@@ -257,6 +258,7 @@ class Loop:
             self._take_events(0)
             self._fetcher.report_all()
             self._session.leave(has_crashed=has_crashed)
+            self._acks.tally.send(at_once=True)
             if self.profile.rules:
                 wake_held_back(self.app)
         except WorkQueueError as error:

@@ -30,7 +30,7 @@ class Rollouts:
         """Makes its last misfit a free retry, if another worker may take it. This calls Redis."""
         if monotonic() - self._read_at >= _PROFILES_LIFETIME:
             with suppress(RedisUnavailable):
-                self._profiles = [profile for _, profile in self._app.store.live_workers()]
+                self._profiles = self._app.store.fleet().profiles
             self._read_at = monotonic()
         task_type, arguments = encode_type(attempt.entry.type), attempt.handler.arguments
         own = arguments.signature if arguments else None

@@ -78,6 +78,7 @@ def _encode_result(result: Any, attempt: Attempt) -> str:
 
 
 def _note_error(attempt: Attempt, error: BaseException) -> None:
+    attempt.has_raised = True
     if not (attempt.workflow and attempt.workflow.overrules_handler):
         attempt.failure = attempt.failure or failure_from(error, attempt)
 

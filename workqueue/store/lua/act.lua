@@ -1,4 +1,5 @@
--- An operator's action on tasks. Takes: action (cancel, retry or delete), ids, and maybe only_state.
+-- An operator's action on tasks. Takes: action (cancel, retry or delete), ids, and maybe the only
+-- `states` to act in, `recalls`, and created_by (since an id can be used again).
 -- Returns: answers, for the ids that this step reached; has_more dependency work; and untidy, the
 -- queues whose head is stale. An answer is `done`, `unknown`, the state that forbids the action, or
 -- one of the words below.
@@ -12,6 +13,7 @@ local revival = require('lib.revival')
 local states = require('lib.states')
 local tasks = require('lib.tasks')
 local unique = require('lib.unique')
+local util = require('lib.util')
 local waits = require('lib.waits')
 local wakeups = require('lib.wakeups')
 
@@ -20,8 +22,7 @@ local actions = {}
 
 function actions.cancel(task)
   if format.ENDED[task.state] then return task.state end
-  local reason = task.extra.steps and 'canceled while it was waiting to go on' or 'canceled before it ran'
-  return endings.cancel_or_tell(ctx, task, reason) and 'asked'
+  return endings.cancel_or_tell(ctx, task, endings.cancel_reason(task)) and 'asked'
 end
 
 function actions.retry(task)
@@ -45,15 +46,31 @@ function actions.delete(task)
   history.purge(ctx, task, 'was deleted')
 end
 
+-- A claimed task may not have started. Its worker gives it back if so, which cancels it, or else
+-- says that it is too late (see acks.lua).
+local function recall(task)
+  if task.extra.recall == 'too_late' or ctx.is_old_format then return 'active' end
+  tasks.set(ctx, task, 'recall', 'asked')
+  wakeups.tell_to_stop(ctx, task)
+  return 'recalled'
+end
+
+local input = ctx.input
+local allowed = input.states and util.set_of(input.states)
+
+local function answer(task)
+  local created = task and tonumber(task.created)
+  -- One from the future was made before Redis's clock was set back.
+  if not task or (created > (input.created_by or created) and created <= ctx.now) then return 'unknown' end
+  if not allowed or allowed[task.state] then return actions[input.action](task) or 'done' end
+  return task.state == 'active' and input.recalls and allowed.pending and recall(task) or task.state
+end
+
 ctx:write_even_if_full()
+tasks.load_many(ctx, input.ids)
 local answers = {}
-for i, id in ipairs(ctx.input.ids) do
-  local task = tasks.load(ctx, id)
-  if not task or task.state ~= (ctx.input.only_state or task.state) then
-    answers[i] = task and task.state or 'unknown'
-  else
-    answers[i] = actions[ctx.input.action](task) or 'done'
-  end
+for i, id in ipairs(input.ids) do
+  answers[i] = answer(tasks.load(ctx, id))
   if ctx:step_is_full() then break end
 end
 local has_more = dependencies.commit_and_resolve(ctx)

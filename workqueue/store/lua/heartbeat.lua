@@ -3,6 +3,7 @@
 -- the `witnessed` of its last reply. Returns: a HeartbeatReply (protocol.py).
 local chart = require('lib.chart')
 local cleared = require('lib.cleared')
+local departures = require('lib.departures')
 local fleet = require('lib.fleet')
 local handlers = require('lib.handlers')
 local limits = require('lib.limits')
@@ -37,7 +38,8 @@ end
 local function list_held()
   local held = {}
   for i, task in ipairs(fleet.held_by(ctx, me)) do
-    held[i] = {id = task.id, token = task.lease.token, cancel = task.extra.cancel}
+    local is_recalled = task.extra.recall == 'asked' or nil
+    held[i] = {id = task.id, token = task.lease.token, cancel = task.extra.cancel, is_recalled = is_recalled}
   end
   for _, run in ipairs(limits.lingering_runs(ctx, me)) do held[#held + 1] = run end
   return held
@@ -58,6 +60,7 @@ if input.stopping then ctx:write('SADD', keys.stopping, me) end
 local reply, dead, silences = {undeclared = {}}, find_dead()
 if dead then
   local has_crashed = ctx:call('SISMEMBER', keys.stopping, dead) == 0
+  departures.note_death(ctx, dead)
   reply.recovered = {worker = dead, tasks = (fleet.retire(ctx, dead, has_crashed, true))}
 end
 reply.silences, reply.has_more = silences, trimming.resolve_and_trim(ctx, input.retention) or dead ~= nil

@@ -11,10 +11,6 @@ local ctx = ...
 local input, keys = ctx.input, ctx.keys
 local paused = ctx:call('ZRANGEBYSCORE', keys.pauses, ctx.now_text, 'inf', 'WITHSCORES', 'LIMIT', 0, MAX_VALUES)
 
-local function limit_of(bucket)
-  return string.match(bucket, '^limit:([^:]+)')
-end
-
 if input.name then
   local bucket = buckets.name_for(input.name, input.value)
   local hash, field = input.value and keys.value_limits or keys.limits, input.value and bucket or input.name
@@ -26,12 +22,12 @@ if input.name then
   if input.value then return {} end
   rules.note_change(ctx)
   for i = 1, #paused, 2 do
-    if limit_of(paused[i]) == input.name then ctx:write('ZREM', keys.pauses, paused[i]) end
+    if buckets.limit_in(paused[i]) == input.name then ctx:write('ZREM', keys.pauses, paused[i]) end
   end
   return {}
 end
 
 local stored, pauses = ctx:call('HVALS', keys.limits), {}
-for i = 1, #paused, 2 do pauses[limit_of(paused[i])] = tonumber(paused[i + 1]) end
+for i = 1, #paused, 2 do pauses[buckets.limit_in(paused[i])] = tonumber(paused[i + 1]) end
 for _, figures in ipairs(ctx:call('HVALS', keys.value_limits)) do stored[#stored + 1] = figures end
 return {pauses = pauses}, stored

@@ -1,34 +1,42 @@
 -- Finds tasks in one section: a state, or for `pending` a state and a queue's level.
--- Takes: section, limit, most (to look at), and maybe queue, type, group, needles, after (the
--- cursor that the last step returned), newest_first and ended_by.
--- Returns: ids, bytes, scanned, and cursor unless the section has been read to its end.
+-- Takes: section, limit, most (to look at), and maybe group, the fields of filters.lua, after (the
+-- cursor that the last step returned), newest_first, ended_by, with_text and with_claimed.
+-- Returns: a Scan (scanning.py), whose cursor is left out at the section's end; and `bare`, the
+-- position of another client's entry, if it stopped at one. With text it also gives each task's
+-- body, reason and last attempt, and its mark: `scanned` and `cursor` as they then were.
 local entries = require('lib.entries')
+local filters = require('lib.filters')
 local format = require('lib.format')
-local priorities = require('lib.priorities')
+local prefetch = require('lib.prefetch')
 local tasks = require('lib.tasks')
 local util = require('lib.util')
 
 local ctx = ...
 local input, keys = ctx.input, ctx.keys
-local reply = {ids = {}, bytes = 0, scanned = 0, cursor = input.after}
+local reply = {ids = {}, bytes = 0, scanned = 0, cursor = input.after, claimed = {}, linked = {}, marks = {}}
+local matches, texts = filters.matcher(ctx, input), {}
 
--- A rough test, which the caller repeats on the payload, the metadata and the error alone.
-local function mentions_needle(task)
-  local errors = task.extra.attempts and ctx:call('HGET', keys.attempts, task.id) or ''
-  ctx.bytes_handled = ctx.bytes_handled + #errors
-  local text = string.lower(tasks.body(ctx, task) .. errors .. (task.extra.reason or ''))
-  for _, needle in ipairs(input.needles) do
-    if string.find(text, needle, 1, true) then return true end
+local function add(task)
+  reply.ids[#reply.ids + 1], reply.bytes = task.id, reply.bytes + task.size
+  if task.extra.pinned or task.extra.maps then table.insert(reply.linked, task.id) end
+  if task.state == 'active' then reply.claimed[task.id] = prefetch.shown_state(ctx, task) end
+  if not input.with_text then return end
+  table.insert(reply.marks, {reply.scanned, reply.cursor or ''})
+  for _, text in ipairs(filters.texts_of(ctx, task)) do texts[#texts + 1] = text end
+end
+
+local function claimed_ids()
+  local ids = {}
+  for _, worker in ipairs(ctx:call('ZRANGE', keys.workers, 0, -1)) do
+    for _, id in ipairs(ctx:call('SMEMBERS', keys.held .. worker)) do ids[#ids + 1] = id end
   end
+  return ids
 end
 
 -- Returns true when the step must end.
 local function consider(task, cursor)
   reply.scanned, reply.cursor = reply.scanned + 1, cursor
-  if task and (not input.queue or task.queue == input.queue or priorities.queue_of(task.queue) == input.queue) and
-     (not input.type or task.type == input.type) and (not input.needles or mentions_needle(task)) then
-    reply.ids[#reply.ids + 1], reply.bytes = task.id, reply.bytes + task.size
-  end
+  if task and matches(task) then add(task) end
   return #reply.ids >= input.limit or reply.scanned >= input.most or reply.bytes >= util.STEP_BYTES or
     ctx:step_is_full()
 end
@@ -62,12 +70,18 @@ local function scan_pending()
     end
   end
 
-  entries.walk(ctx, input.queue, reached, input.most, function(kind, id, entry)
+  entries.walk(ctx, input.queue, reached, input.most, function(kind, id, entry, _, has_extra)
+    if kind == entries.BARE then
+      reply.bare, reply.cursor = taken + reached, util.digits(taken + reached) .. ' ' .. util.digits(latest)
+      return true
+    end
     local ready_at = type(kind) == 'string' and format.ready_at_in(entry)
     if ready_at then catch_up(ready_at) end
     if must_end then return true end
     latest, reached = math.max(latest, ready_at or 0), reached + 1
-    visit(ready_at and (not input.type or kind == input.type) and tasks.load(ctx, id))
+    -- The entry of a task with no extra has all that a filter needs.
+    visit(ready_at and (not input.type or kind == input.type) and (has_extra and tasks.load(ctx, id) or
+      {id = id, queue = input.queue, type = kind, body = entry, size = #entry, extra = tasks.NO_EXTRA}))
     return must_end
   end)
   if reached < ctx:call('LLEN', keys.list(input.queue)) then return true end
@@ -77,10 +91,8 @@ end
 
 local function scan_active()
   local ids = {}
-  for _, worker in ipairs(ctx:call('ZRANGE', keys.workers, 0, -1)) do
-    for _, id in ipairs(ctx:call('SMEMBERS', keys.held .. worker)) do
-      if not input.after or id > input.after then ids[#ids + 1] = id end
-    end
+  for _, id in ipairs(claimed_ids()) do
+    if not input.after or id > input.after then ids[#ids + 1] = id end
   end
   table.sort(ids)
   for i, id in ipairs(ids) do
@@ -146,4 +158,10 @@ end
 
 local scan = ({pending = scan_pending, active = scan_active})[input.section] or scan_index
 if not scan() then reply.cursor = nil end
-return reply
+-- In the same step, since workers take from the list between two and may give the tasks back.
+if input.with_claimed and input.section == 'pending' then
+  for _, task in ipairs(tasks.load_many(ctx, claimed_ids())) do
+    if task and task.queue == input.queue and matches(task) then add(task) end
+  end
+end
+return reply, texts

@@ -1,7 +1,8 @@
 -- Counts per queue. Takes: queues (to show even if unused), with_ages.
--- Returns: queues, each with the fields of QueueStats (model/views.py); and the levels that have tasks pending.
+-- Returns: queues, each with the fields of QueueStats (model/views.py).
 local entries = require('lib.entries')
 local held_back = require('lib.held_back')
+local prefetch = require('lib.prefetch')
 local priorities = require('lib.priorities')
 local tasks = require('lib.tasks')
 local util = require('lib.util')
@@ -28,7 +29,12 @@ local function oldest_ready_at(queue)
 end
 
 local paused = util.set_of(ctx:call('SMEMBERS', ctx.keys.paused))
-local names, queues, with_pending = {}, {}, {}
+local names, queues, claimed_ahead = {}, {}, {}
+for _, worker in ipairs(ctx:call('ZRANGE', ctx.keys.workers, 0, -1)) do
+  for _, task in pairs(prefetch.unstarted(ctx, worker)) do
+    claimed_ahead[task.queue] = (claimed_ahead[task.queue] or 0) + 1
+  end
+end
 for _, level in ipairs(ctx:call('SMEMBERS', ctx.keys.queues)) do names[priorities.queue_of(level)] = true end
 for name in pairs(paused) do names[name] = true end
 for _, name in ipairs(ctx.input.queues) do names[name] = true end
@@ -38,9 +44,9 @@ for name in pairs(names) do
     for field, measure in pairs(COUNTS) do
       stats[field] = (stats[field] or 0) + (ctx:call('HGET', ctx.keys.meta, measure .. ':' .. level) or 0)
     end
-    local pending = entries.count_pending(ctx, level)
+    local pending, ahead = entries.count_pending(ctx, level), claimed_ahead[level] or 0
+    stats.pending, stats.active = stats.pending + pending + ahead, stats.active - ahead
     if pending > 0 then
-      with_pending[#with_pending + 1], stats.pending = level, stats.pending + pending
       stats.held_back = stats.held_back + (stats.paused and pending or held_back.count(ctx, level))
       oldest = util.earlier(oldest, ctx.input.with_ages and oldest_ready_at(level) or nil)
     end
@@ -49,4 +55,4 @@ for name in pairs(names) do
   stats.oldest_age = oldest and math.max(ctx.now - math.floor(oldest / 1000), 0) / 1000 or cjson.null
   queues[#queues + 1] = stats
 end
-return {queues = queues, levels = with_pending}
+return {queues = queues}

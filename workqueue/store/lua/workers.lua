@@ -1,21 +1,31 @@
--- The live workers. Returns: workers (id, profile, seen_at, stopping, running).
+-- The fleet. Returns: workers (id, profile, seen_at, stopping, running), and dead (DeadWorker in
+-- model/views.py); and the profiles of the last workers on the queues that have none now.
+local departures = require('lib.departures')
 local fleet = require('lib.fleet')
+local prefetch = require('lib.prefetch')
 local priorities = require('lib.priorities')
 local tasks = require('lib.tasks')
 
 local MAX_SHOWN = 200
 
 local ctx = ...
-local workers = fleet.live_workers(ctx)
+local workers, unrecovered = fleet.live_workers(ctx)
 for _, worker in ipairs(workers) do
-  worker.stopping = ctx:call('SISMEMBER', ctx.keys.stopping, worker.id) == 1
-  for _, task in ipairs(tasks.load_many(ctx, ctx:call('SRANDMEMBER', ctx.keys.held .. worker.id, MAX_SHOWN))) do
-    if task and task.lease then
-      worker.running = worker.running or {}
-      table.insert(worker.running,
-        {id = task.id, type = task.type, queue = priorities.queue_of(task.queue),
-         started_at = tonumber(task.lease.started)})
+  local running = {}
+  for _, task in ipairs(tasks.load_many(ctx, ctx:call('SMEMBERS', ctx.keys.held .. worker.id))) do
+    if #running < MAX_SHOWN and task and prefetch.shown_state(ctx, task) == 'active' then
+      table.insert(running, {id = task.id, type = task.type, queue = priorities.queue_of(task.queue),
+                             started_at = tonumber(task.lease.started)})
     end
   end
+  worker.running = running[1] and running
+  worker.stopping = ctx:call('SISMEMBER', ctx.keys.stopping, worker.id) == 1
 end
-return {workers = workers}
+
+local dead = {}
+for _, worker in ipairs(unrecovered) do table.insert(dead, 1, departures.death_of(ctx, worker.id, worker.profile)) end
+for _, death in ipairs(departures.deaths(ctx)) do
+  death.is_recovered = true
+  if ctx:call('HEXISTS', ctx.keys.profiles, death.id) == 0 then dead[#dead + 1] = death end
+end
+return {workers = workers, dead = dead}, departures.last_profiles(ctx, workers, unrecovered)

@@ -1,13 +1,21 @@
-"""Queues, workers, schedules and limits."""
+"""Queues, workers, types, schedules and limits."""
 
 from flask import Blueprint, Response, request
 from pydantic import Field
 
+from workqueue.admin import TimingsQuery
 from workqueue.client.submit import TaskRequest, prepare
 from workqueue.model.limit import LimitSpec
 from workqueue.model.schedule import ScheduleSpec
 from workqueue.model.validation import InputModel
-from workqueue.model.views import HistoryStats, LimitInfo, QueueStats, ScheduleInfo, WorkerInfo
+from workqueue.model.views import (
+    HistoryStats,
+    LimitInfo,
+    QueueStats,
+    ScheduleInfo,
+    TypeTimings,
+    Workers,
+)
 from workqueue.store.protocol import split_level
 from workqueue.web.api.openapi import Operation, view_of
 from workqueue.web.current import admin, mounted
@@ -51,10 +59,17 @@ def resume_queue(name: str) -> Response:
 
 
 @routes.get("/api/v1/workers")
-@Operation({200: view_of("Workers", workers=list[WorkerInfo])})
+@Operation({200: Workers})
 def list_workers() -> Response:
-    """The live workers."""
-    return json_reply({"workers": admin().workers()})
+    """The live workers, and those that died lately."""
+    return json_reply(admin().fleet())
+
+
+@routes.get("/api/v1/types")
+@Operation({200: view_of("Types", types=list[TypeTimings])}, (400,), query=TimingsQuery)
+def list_types() -> Response:
+    """Each type's rate, failures, waits and run times, the slowest first."""
+    return json_reply({"types": admin().types(**read_query(TimingsQuery).model_dump())})
 
 
 @routes.get("/api/v1/schedules")

@@ -9,11 +9,12 @@ from prometheus_client import core, generate_latest
 from prometheus_client.utils import floatToGoString
 
 from workqueue.admin import Admin
-from workqueue.model.counters import BUCKETS, Reading
+from workqueue.model.counters import SPANS, Reading
 from workqueue.model.task import STATES
 from workqueue.model.views import HistoryStats
 
-_BOUNDS = [floatToGoString(bound) for bound in BUCKETS]  # type: ignore[no-untyped-call]
+_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 1, 2.5, 10, 30, 60, 300, 1800, float("inf"))
+_BOUNDS = {floatToGoString(bound): bound for bound in _BUCKETS}  # type: ignore[no-untyped-call]
 
 
 def prometheus_reply(metrics: Iterable[core.Metric]) -> Response:
@@ -51,6 +52,27 @@ def fleet_metrics(admin: Admin) -> Iterator[core.Metric]:
     yield from (tasks, ready, held_back, oldest, paused, ended)
     yield core.GaugeMetricFamily("workqueue_workers", "Live workers.", value=len(admin.workers()))
     yield from _history_metrics(admin.history_stats())
+    yield from _type_metrics(admin)
+
+
+def _type_metrics(admin: Admin) -> Iterator[core.Metric]:
+    def gauge(name: str, text: str, *more: str) -> core.GaugeMetricFamily:
+        return core.GaugeMetricFamily(
+            f"workqueue_type_{name}", text, labels=["type", "span", *more]
+        )
+
+    rate = gauge("attempts_per_second", "Attempts that ended, in the whole fleet.")
+    failures = gauge("failure_ratio", "The share of them that failed.")
+    waits = gauge("wait_seconds", "Time from ready to claimed.", "stat")
+    runs = gauge("run_seconds", "Time in the handler.", "stat")
+    for span in SPANS:
+        for each in admin.types(span):
+            rate.add_metric([each.type, span], each.rate)
+            failures.add_metric([each.type, span], each.failure_share)
+            for family, spread in ((waits, each.wait), (runs, each.run)):
+                for stat, seconds in spread or ():
+                    family.add_metric([each.type, span, stat], seconds)
+    yield from (rate, failures, waits, runs)
 
 
 def _history_metrics(history: HistoryStats) -> Iterator[core.Metric]:
@@ -79,6 +101,6 @@ def worker_metrics(reading: Reading) -> Iterator[core.Metric]:
         attempts.add_metric([task_type, "success"], counts.done)
         attempts.add_metric([task_type, "failure"], counts.failed)
         for family, histogram in ((waits, counts.wait), (runs, counts.run)):
-            buckets = list(zip(_BOUNDS, histogram.counts, strict=True))
+            buckets = [(label, histogram.count_up_to(bound)) for label, bound in _BOUNDS.items()]
             family.add_metric([task_type], buckets, histogram.total)
     yield from (attempts, waits, runs)

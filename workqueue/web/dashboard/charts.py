@@ -13,11 +13,12 @@ class Span(NamedTuple):
     minutes_per_bar: int
     start_label: str
     middle_label: str
+    bar_label: str
 
 
 SPANS = {
-    "hour": Span(60, 1, "1 h ago", "30 min ago"),
-    "day": Span(24 * 60, 20, "24 h ago", "12 h ago"),
+    "hour": Span(60, 1, "1 h ago", "30 min ago", "minute"),
+    "day": Span(24 * 60, 20, "24 h ago", "12 h ago", "20 min"),
 }
 
 
@@ -35,7 +36,7 @@ class Charts:
 
     @property
     def ended_top(self) -> int:
-        return _axis_top(max(bar.completed + bar.failed for bar in self.bars))
+        return axis_top(max(bar.completed + bar.failed for bar in self.bars))
 
     @property
     def deepest(self) -> int:
@@ -43,7 +44,7 @@ class Charts:
 
     @property
     def depth_top(self) -> int:
-        return _axis_top(self.deepest)
+        return axis_top(self.deepest)
 
 
 def make_charts(minutes: list[ActivityMinute], span: Span) -> Charts:
@@ -62,7 +63,7 @@ def _bar(minutes: list[ActivityMinute]) -> Bar:
     )
 
 
-def _axis_top(highest: int) -> int:
+def axis_top(highest: float) -> int:
     """A round number whose half is round too."""
     tops = (step * 10**power for power in count() for step in (2, 4, 6, 8, 10))
     return int(next(top for top in tops if top >= highest))

@@ -1,4 +1,4 @@
-"""Workers, schedules and limits."""
+"""Workers and schedules."""
 
 from flask import Blueprint, Response, request
 
@@ -6,6 +6,13 @@ from workqueue.web.current import admin, url_for
 from workqueue.web.dashboard.frame import go_to, page
 
 pages = Blueprint("fleet", __name__)
+
+_RUN_NOTICES = {
+    "enqueued": "Enqueued a run of {}.",
+    "just_enqueued": "This run of {} was enqueued a moment ago, so there is no second one.",
+    "overlap": "Nothing was enqueued: this run of {} has not ended.",
+    "duplicate": "Nothing was enqueued: this task has the unique key of {}.",
+}
 
 
 @pages.get("/ui/workers")
@@ -21,10 +28,6 @@ def schedules() -> Response:
 @pages.post("/ui/schedules/run")
 def run_now() -> Response:
     name = request.form.get("name", "")
-    task_id = admin().schedules.run_now(name)
-    return go_to(url_for("ui.tasks.one", task_id=task_id), f"Enqueued a run of {name}.")
-
-
-@pages.get("/ui/limits")
-def limits() -> Response:
-    return page("limits.html", limits=admin().limits.all())
+    run = admin().schedules.run_now(name)
+    task_page = url_for("ui.tasks.one", task_id=run.task_id)
+    return go_to(task_page, _RUN_NOTICES[run.outcome].format(name))

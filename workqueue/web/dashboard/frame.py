@@ -1,6 +1,7 @@
 """What every page shares: the state of the fleet, the notice after an action, and the way back."""
 
 import re
+import secrets
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -14,8 +15,9 @@ from workqueue.errors import RedisUnavailable, ScriptError
 from workqueue.model.options import OPTIONS, shown_options
 from workqueue.model.task import STATES, State
 from workqueue.model.text import shorten
-from workqueue.model.views import QueueStats, WorkerInfo
+from workqueue.model.views import DeadWorker, QueueStats, WorkerInfo
 from workqueue.web.current import admin, mounted, url_for
+from workqueue.web.dashboard.charts import axis_top
 from workqueue.web.dashboard.wording import FILTERS
 
 _NOTICE_COOKIE = "workqueue_notice"
@@ -30,7 +32,12 @@ _templates = Environment(
 )
 _templates.filters.update(FILTERS)
 _templates.globals.update(
-    request=request, url_for=url_for, options=OPTIONS, shown_options=shown_options
+    request=request,
+    url_for=url_for,
+    options=OPTIONS,
+    shown_options=shown_options,
+    axis_top=axis_top,
+    new_nonce=secrets.token_hex,
 )
 
 
@@ -41,6 +48,11 @@ class Snapshot:
     now: datetime
     queues: list[QueueStats]
     workers: list[WorkerInfo]
+    dead: list[DeadWorker]
+
+    @property
+    def lost(self) -> list[DeadWorker]:
+        return [worker for worker in self.dead if not worker.is_recovered]
 
     def count(self, state: State | None, queue: str | None = None) -> int:
         """None stands for every state, or every queue."""
@@ -63,9 +75,8 @@ class Snapshot:
 
 def snapshot() -> Snapshot:
     if _SNAPSHOT_KEY not in request.environ:
-        request.environ[_SNAPSHOT_KEY] = Snapshot(
-            admin().now(), admin().queue_stats(), admin().workers()
-        )
+        queues, fleet = admin().queue_stats(), admin().fleet()
+        request.environ[_SNAPSHOT_KEY] = Snapshot(admin().now(), queues, fleet.workers, fleet.dead)
     taken: Snapshot = request.environ[_SNAPSHOT_KEY]
     return taken
 

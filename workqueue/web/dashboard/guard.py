@@ -9,12 +9,13 @@ from workqueue.errors import RedisFull, RedisUnavailable, SetupError, WorkQueueE
 from workqueue.model.jsontext import MAX_BYTES
 from workqueue.web.access import admit, has_bearer_token, refuse_other_sites
 from workqueue.web.current import mounted
-from workqueue.web.dashboard import actions, enqueue, login
+from workqueue.web.dashboard import actions, enqueue, limits, login
 from workqueue.web.dashboard.frame import bare_page, page_despite_outage
 from workqueue.web.replies import error_reply, handle_errors, status_of
 
 # A form spells a byte with up to three characters.
 _MAX_FORM_BYTES = 4 * MAX_BYTES
+_FOR_ACTING = (actions.pages, enqueue.pages, limits.edits)
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -43,7 +44,7 @@ def _admit() -> BaseResponse | None:
         _is_static() or _is_in(login.pages) or has_bearer_token(mount) or login.is_logged_in()
     ):
         return login.ask_for_token()
-    is_for_acting = request.method == "POST" or _is_in(actions.pages) or _is_in(enqueue.pages)
+    is_for_acting = request.method == "POST" or any(map(_is_in, _FOR_ACTING))
     if mount.wq.settings.read_only and is_for_acting and not _is_in(login.pages):
         raise Forbidden("this dashboard is read-only, because WORKQUEUE_READ_ONLY is set")
     return None

@@ -1,10 +1,9 @@
 """The first page, and the failures."""
 
-from typing import Annotated, Literal
-
 from flask import Blueprint, Response, request
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
+from workqueue.admin import SpanQuery
 from workqueue.model.validation import InputModel
 from workqueue.web.current import admin, url_for
 from workqueue.web.dashboard.charts import SPANS, make_charts
@@ -18,17 +17,13 @@ _GROUPS_ON_OVERVIEW = 3
 _MAX_GROUPS = 500
 
 
-class OverviewQuery(InputModel):
-    span: Annotated[Literal["hour", "day"], BeforeValidator(str.lower)] = "hour"
-
-
 class FailuresQuery(InputModel):
     limit: int = Field(50, ge=1, le=_MAX_GROUPS)
 
 
 @pages.get("/")
 def home() -> Response:
-    span = read_fields(OverviewQuery, request.args).span
+    span = read_fields(SpanQuery, request.args).span
     fleet = snapshot()
     has_history = any(queue.total_done or queue.total_failed for queue in fleet.queues)
     return page(
@@ -37,8 +32,14 @@ def home() -> Response:
         charts=make_charts(admin().activity(SPANS[span].minutes), SPANS[span]),
         failures=admin().failure_groups(_GROUPS_ON_OVERVIEW),
         is_unused=not (has_history or fleet.count(None)),
-        types=known_types(),
+        known_types=known_types,
     )
+
+
+@pages.get("/ui/banners")
+def banners() -> Response:
+    """For the pages that must not change under their reader."""
+    return page("base.html")
 
 
 @pages.get("/ui/", strict_slashes=False)

@@ -2,8 +2,9 @@
 
 from datetime import UTC, datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
-from workqueue.model.amounts import counted, duration
+from workqueue.model.amounts import counted, duration, exact_duration, latency, per_time, percent
 from workqueue.model.jsontext import show_json
 from workqueue.model.text import inert_lines, one_line
 
@@ -18,6 +19,10 @@ def relative(moment: datetime, now: datetime) -> str:
 
 def utc(moment: datetime) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def in_zone(moment: datetime, zone: str) -> str:
+    return f"{moment.astimezone(ZoneInfo(zone)):%Y-%m-%d %H:%M:%S} {zone}"
 
 
 def line(text: object, most: int = 500) -> str:
@@ -38,5 +43,6 @@ def _cut(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[:most]}…"
 
 
-_OWN = (counted, duration, relative, utc, line, inert_lines, sentence, json_text)
+_AMOUNTS = (counted, duration, exact_duration, latency, per_time, percent)
+_OWN = (*_AMOUNTS, relative, utc, in_zone, line, inert_lines, sentence, json_text)
 FILTERS = {function.__name__: function for function in _OWN} | {"number": "{:,}".format}

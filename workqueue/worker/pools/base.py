@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, cast
 
@@ -48,6 +49,7 @@ class Pool(ABC):
         self.is_stopping = False
         self.is_blocked = False
         self.clocks: set[ThreadClock] = set()
+        self.on_late_return: Callable[[Attempt], None] = lambda _: None
         self._aborted: list[Attempt] = []
         self._runtime = runtime
         self._post = post
@@ -67,9 +69,13 @@ class Pool(ABC):
         return max(self.slots - self.load, 0)
 
     @property
+    def claims_ahead(self) -> bool:
+        return self._prefetch > 0 and not self.is_blocked and self._runners <= self._own_size
+
+    @property
     def room(self) -> int:
         """How many tasks to claim. Half of the prefetch is fetched while the other half runs."""
-        if not self._prefetch or self.is_blocked or self._runners > self._own_size:
+        if not self.claims_ahead:
             return self.free_slots
         most = self.slots + self._prefetch
         unfinished = len(self.arrived) + self.ready.qsize() + len(self.running)
@@ -152,6 +158,11 @@ class Pool(ABC):
             call()
         self._interrupt(runner)
         return True
+
+    def _note_return(self, attempt: Attempt) -> None:
+        """For a runner whose attempt was aborted."""
+        attempt.has_returned = True
+        self._post(partial(self.on_late_return, attempt))
 
     def stuck(self) -> list[Attempt]:
         """The aborted attempts whose handlers run on."""

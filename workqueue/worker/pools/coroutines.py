@@ -66,7 +66,7 @@ class CoroutinePool(Pool):
                 running_attempt.set(attempt)
                 await self._runtime.run_async(attempt)
                 if self.running.pop(attempt, None) is None:
-                    attempt.has_returned = True
+                    self._note_return(attempt)
                     return
                 attempt.ended = monotonic()
                 if attempt.failure and attempt.failure.pause_limit:

@@ -66,6 +66,7 @@ class _Child:
         self._is_busy = False
         attempt.result, attempt.awaits = message.result, message.awaits
         attempt.failure = attempt.failure or message.failure
+        attempt.has_raised = message.failure is not None
 
     def kill(self) -> None:
         """In mid-task, the programs that it has started go too."""
@@ -122,7 +123,7 @@ class _ChildSupervisor:
         try:
             self.child.run(attempt)
         except EOFError, OSError:
-            ending, self.child = self.child.end(_RESTART_PAUSE), None
+            ending, self.child, attempt.has_raised = self.child.end(_RESTART_PAUSE), None, True
             if not self.is_dismissed:
                 attempt.failure = Failure(f"its child process died, with {ending}", "ChildDied")
                 log_failure(attempt, attempt.failure)

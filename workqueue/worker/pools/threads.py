@@ -52,7 +52,7 @@ class ThreadPool(Pool):
                 # Its own context, so that what one task sets does not reach the next.
                 copy_context().run(run, attempt)
                 if running.pop(attempt, None) is None:
-                    attempt.has_returned = True
+                    self._note_return(attempt)
                     return
                 attempt.ended = monotonic()
                 if attempt.failure and attempt.failure.pause_limit:

@@ -18,8 +18,10 @@ local watchers = require('lib.watchers')
 local acks = {}
 
 local function cancel_if_asked(ctx, task)
-  local was_asked = task.extra.cancel
-  if was_asked then endings.cancel(ctx, task, 'canceled while it was running') end
+  local was_asked = task.extra.cancel or (task.extra.recall == 'asked' and task.has_not_started)
+  if was_asked then
+    endings.cancel(ctx, task, task.has_not_started and endings.cancel_reason(task) or 'canceled while it was running')
+  end
   return was_asked
 end
 
@@ -38,9 +40,7 @@ end
 
 local function apply_failure(ctx, task, report)
   -- The crash is among its attempts already.
-  if not (report.is_for_crash and report.verdict == 'retry') then
-    attempts.add(ctx, task, report.error, report.traceback, report.error_type)
-  end
+  if not (report.is_for_crash and report.verdict == 'retry') then attempts.add(ctx, task, report) end
   tasks.set(ctx, task, 'owes_retry', nil)
   if not report.is_for_crash then tasks.set(ctx, task, 'interrupted', nil) end
   if report.pause then limits.pause(ctx, task, report.pause, report.paused_limit) end
@@ -57,6 +57,7 @@ local function apply_failure(ctx, task, report)
 end
 
 local function apply_news(ctx, task, report)
+  if task.extra.recall then tasks.set(ctx, task, 'recall', 'too_late') end
   if report.logs then logs.append(ctx, task, report.logs) end
   if not report.progress then return end
   tasks.set(ctx, task, 'progress', true)
@@ -64,16 +65,18 @@ local function apply_news(ctx, task, report)
   watchers.notify(ctx, {task.id}, 'progress')
 end
 
--- A report has id, token and a verdict: retry, fail, release, suspend or news. A release may say
--- that the task `needs_handler`, and a failure that its handler `runs_on`, that it `is_for_crash`,
--- that its limit must `pause`, or name `failed_maps`. A suspension says what it `awaits`, and news
--- has `progress`, `logs` or both.
+-- A report has id, token and a verdict: retry, fail, release, suspend, news or returned. A release
+-- may say that the task `needs_handler`, and a failure that its handler `runs_on`, that it
+-- `is_for_crash`, that its limit must `pause`, or name `failed_maps`. A suspension says what it
+-- `awaits`, and news may have `progress` and `logs`. A handler that ran on has `returned`.
 function acks.apply_reports(ctx, worker, reports)
   local ids, released = {}, {}
   for i = 1, #reports do ids[i] = reports[i].id end
   for i, task in ipairs(tasks.load_many(ctx, ids)) do
     local report = reports[i]
-    if task and not task.is_released and format.is_claimed(task, worker, report.token) then
+    if report.verdict == 'returned' then
+      if task then attempts.note_return(ctx, task, worker, report) end
+    elseif task and not task.is_released and format.is_claimed(task, worker, report.token) then
       if report.verdict == 'release' then
         task.has_not_started = not report.has_started
         if task.has_not_started then limits.cancel_booking(ctx, task) end

@@ -18,13 +18,28 @@ local function write(ctx, task, count, lines, old_size)
   task.size = task.size + #text - old_size
 end
 
-function attempts.add(ctx, task, error_text, traceback, error_type)
+-- `failure` has an error, and maybe a traceback, an error_type, and that its handler `runs_on`.
+function attempts.add(ctx, task, failure)
   local number, lines, size = (task.extra.attempts or 0) + 1, read(ctx, task)
   lines[#lines + 1] = cjson.encode({
     number = number, worker = task.lease.worker, started = tonumber(task.lease.started), ended = ctx.now,
-    error = error_text, traceback = traceback, error_type = error_type,
+    error = failure.error, traceback = failure.traceback, error_type = failure.error_type,
+    running_under = failure.runs_on and task.lease.token,
   })
   write(ctx, task, number, lines, size)
+end
+
+-- For a handler that ran on. It leaves the task's size alone, since the history has counted that.
+function attempts.note_return(ctx, task, worker, report)
+  local lines = read(ctx, task)
+  for at, line in ipairs(lines) do
+    local attempt = cjson.decode(line)
+    if attempt.worker == worker and attempt.running_under == report.token then
+      attempt.running_under, attempt.finished_at = nil, report.has_finished and ctx.now
+      lines[at] = cjson.encode(attempt)
+      return ctx:write('HSET', ctx.keys.attempts, task.id, table.concat(lines, '\n'))
+    end
+  end
 end
 
 function attempts.last(ctx, task)

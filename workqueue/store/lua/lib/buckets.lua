@@ -5,10 +5,11 @@ local tasks = require('lib.tasks')
 
 local buckets = {}
 
-local function key_value(body, argument, default)
-  local is_readable, decoded = pcall(cjson.decode, body)
+-- The value of a limit's key, as text.
+function buckets.value_in(body, limit)
+  local argument, is_readable, decoded = limit.key, pcall(cjson.decode, body)
   local value = is_readable and decoded.payload[argument]
-  if value == nil then return default or '' end
+  if value == nil then return limit.default or '' end
   if type(value) == 'number' and math.abs(value) >= 2 ^ 53 then
     -- cjson has rounded it, and neighbouring ids must not share a bucket.
     for literal in string.gmatch(body, '"' .. string.gsub(argument, '%p', '%%%0') .. '":(%-?%d+)') do
@@ -27,9 +28,13 @@ function buckets.name_for(limit_name, value)
   return 'limit:' .. limit_name .. (value and ':' .. string.sub(redis.sha1hex(value), 1, 20) or '')
 end
 
+function buckets.limit_in(bucket_name)
+  return string.match(bucket_name, '^limit:([^:]+)')
+end
+
 -- `json` is the task's body or its entry, if the caller has one at hand.
 function buckets.name_of(ctx, task, limit, json)
-  return buckets.name_for(limit.name, limit.key and key_value(json or tasks.body(ctx, task), limit.key, limit.default))
+  return buckets.name_for(limit.name, limit.key and buckets.value_in(json or tasks.body(ctx, task), limit))
 end
 
 function buckets.wait_set_for(ctx, task, rule, json)
@@ -45,6 +50,7 @@ function buckets.open(ctx, limit, name)
   return {
     name = name, limit = limit, starts = own.starts or limit.starts, window = own.window or limit.window,
     max_running = limit.ordered and 1 or own.max_running or limit.max_running,
+    rate_limit = own.rate_limit or limit.rate_limit,
   }
 end
 

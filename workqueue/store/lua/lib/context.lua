@@ -36,6 +36,8 @@ function context.run(script, key_names, args)
     published = nil, in_use = nil,              -- rules.lua
     levels = nil,                               -- priorities.lua
     sets_measured = nil,                        -- held_back.lua
+    census = nil,                               -- obstacles.lua
+    unstarted = nil,                            -- prefetch.lua
     queues_to_notify = {}, wait_set_news = {},  -- wakeups.lua
     changed_groups = {},                        -- failures.lua
     is_anyone_watching = nil,                   -- watchers.lua

@@ -46,7 +46,7 @@ function crashes.charger(ctx, worker, held)
     -- The next worker to claim it takes the retry, since only a worker knows every task's policy.
     local owes_retry = task.extra.crashes > FREE and #old_suspects == 1
     tasks.set(ctx, task, 'owes_retry', owes_retry and (#held == 1 and 'alone' or 'shared') or nil)
-    attempts.add(ctx, task, 'its worker died')
+    attempts.add(ctx, task, {error = 'its worker died'})
   end
 end
 

@@ -35,6 +35,10 @@ local function edge_for(reference, child_id, position, is_tolerant)
   return reference .. (is_tolerant and ' ?' or ' ') .. child_id .. ' ' .. position
 end
 
+function dependencies.is_tolerant(edge)
+  return string.find(edge, ' ?', 1, true) ~= nil
+end
+
 function dependencies.child_on(edge)
   return string.match(edge, ' %??([^ ]+)')
 end

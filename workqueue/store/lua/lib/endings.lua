@@ -89,6 +89,13 @@ function endings.cancel(ctx, task, reason)
   endings.finish(ctx, batch_of(task), 'canceled', {reason = reason})
 end
 
+-- For one that is not running.
+function endings.cancel_reason(task)
+  local has_run = task.extra.attempts or task.extra.interrupted
+  return task.extra.steps and 'canceled while it was waiting to go on' or
+    has_run and 'canceled while it was waiting to run again' or 'canceled before it ran'
+end
+
 -- A running task is only told, and then this returns true.
 function endings.cancel_or_tell(ctx, task, reason)
   if task.state ~= 'active' then return endings.cancel(ctx, task, reason) end

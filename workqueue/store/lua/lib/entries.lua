@@ -54,14 +54,14 @@ function entries.read(ctx, queue, from, wanted)
   return texts, ids, kinds, has_extra
 end
 
--- Calls visit(kind, id, entry, position) on up to `most` entries, until it returns true.
+-- Calls visit(kind, id, entry, position, has_extra) on up to `most` entries, until it returns true.
 function entries.walk(ctx, queue, from, most, visit)
   local position = from
   while position < from + most and not ctx:step_is_full() do
-    local texts, ids, kinds = entries.read(ctx, queue, position, from + most - position)
+    local texts, ids, kinds, has_extra = entries.read(ctx, queue, position, from + most - position)
     if #texts == 0 then return end
     for i = 1, #texts do
-      if visit(kinds[i], ids[i], texts[i], position) then return end
+      if visit(kinds[i], ids[i], texts[i], position, has_extra[i]) then return end
       position = position + 1
     end
   end

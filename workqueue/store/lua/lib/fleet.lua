@@ -4,6 +4,7 @@
 -- closes when the process dies but not when it is merely stuck.
 local acks = require('lib.acks')
 local crashes = require('lib.crashes')
+local departures = require('lib.departures')
 local format = require('lib.format')
 local handlers = require('lib.handlers')
 local limits = require('lib.limits')
@@ -36,18 +37,20 @@ function fleet.patience_with(ctx, worker, profile_json)
   return cjson.decode(profile_json).lease * (is_busy(ctx, worker) and LEASES_WHEN_BUSY or 1)
 end
 
--- For display. A dead worker stays registered until a live one has recovered its tasks.
+-- For display. The second result is the dead ones, which stay registered until a live one has
+-- recovered their tasks.
 function fleet.live_workers(ctx)
-  local live, members = {}, ctx:call('ZRANGE', ctx.keys.workers, 0, -1, 'WITHSCORES')
+  local live, dead, members = {}, {}, ctx:call('ZRANGE', ctx.keys.workers, 0, -1, 'WITHSCORES')
   for i = 1, #members, 2 do
     local id, silence = members[i], ctx.now - members[i + 1]
     local profile = ctx:call('HGET', ctx.keys.profiles, id)
-    if profile and (silence < fleet.DEAD_AFTER or
-        (fleet.is_connected(ctx, id) and silence < fleet.patience_with(ctx, id, profile))) then
-      live[#live + 1] = {id = id, profile = profile, seen_at = ctx.now - silence}
+    if profile then
+      local is_live = silence < fleet.DEAD_AFTER or
+        (fleet.is_connected(ctx, id) and silence < fleet.patience_with(ctx, id, profile))
+      table.insert(is_live and live or dead, {id = id, profile = profile, seen_at = ctx.now - silence})
     end
   end
-  return live
+  return live, dead
 end
 
 function fleet.register(ctx, worker, profile_json)
@@ -55,6 +58,7 @@ function fleet.register(ctx, worker, profile_json)
   ctx:write('HSET', ctx.keys.meta, 'format', format.VERSION)
   ctx:write_each('SADD', ctx.keys.queues, {'default', unpack(profile.queues)})
   ctx:write('HSET', ctx.keys.profiles, worker, profile_json)
+  ctx:write('HDEL', ctx.keys.deaths, worker)
   handlers.count(ctx, profile.types, 1)
   rules.publish(ctx, profile)
 end
@@ -72,9 +76,10 @@ function fleet.held_by(ctx, worker)
 end
 
 local function forget(ctx, worker)
-  local keys, profile = ctx.keys, ctx:call('HGET', ctx.keys.profiles, worker)
-  if profile then
-    profile = cjson.decode(profile)
+  local keys, json = ctx.keys, ctx:call('HGET', ctx.keys.profiles, worker)
+  if json then
+    local profile = cjson.decode(json)
+    departures.keep_profile(ctx, worker, profile.queues, json)
     handlers.count(ctx, profile.types, -1)
     for i, declarer in ipairs(ctx:read_many('HMGET', keys.declarers, profile.schedules)) do
       if declarer == worker then ctx:write('HDEL', keys.declarers, profile.schedules[i]) end

@@ -1,6 +1,7 @@
 -- How many of a queue's pending tasks a limit holds back, so that no further worker would start them.
 local buckets = require('lib.buckets')
 local rules = require('lib.rules')
+local tasks = require('lib.tasks')
 local wait_sets = require('lib.wait_sets')
 
 local held_back = {}
@@ -35,12 +36,29 @@ local function count_startable(ctx, ring, size, limits)
   return math.min(room, size - asleep - awake)
 end
 
+function held_back.size(ctx, ring)
+  return tonumber(ctx:call('HGET', ctx.keys.meta, ring.size_field)) or 0
+end
+
+local function count_in(ctx, ring, limits)
+  local size = held_back.size(ctx, ring)
+  return size - math.max(math.min(count_startable(ctx, ring, size, limits), size), 0)
+end
+
+-- By one limit that has a key. Unless it `names_sets`, it holds a set whose first task it holds.
+function held_back.by_value(ctx, ring, limit, names_sets)
+  if names_sets then return count_in(ctx, ring, {limit}) end
+  return sum_over(ctx, ring, '-inf', 'inf', function(set)
+    local task = tasks.load(ctx, ctx:call('ZRANGE', set.key, 0, 0)[1] or '')
+    return task and buckets.room(ctx, buckets.of(ctx, task, {limit})[1], task.id) == 0 and set.size or 0
+  end)
+end
+
 function held_back.count(ctx, queue)
   local count = 0
   for _, task_type in ipairs(ctx:call('ZRANGE', wait_sets.index(ctx, 'limit', queue), 0, SETS_PER_CALL)) do
-    local ring, limits = wait_sets.ring(ctx, queue, task_type), rules.of(ctx, task_type).limits
-    local size = tonumber(ctx:call('HGET', ctx.keys.meta, ring.size_field)) or 0
-    if limits then count = count + size - math.max(math.min(count_startable(ctx, ring, size, limits), size), 0) end
+    local limits = rules.of(ctx, task_type).limits
+    if limits then count = count + count_in(ctx, wait_sets.ring(ctx, queue, task_type), limits) end
   end
   return count
 end

@@ -44,6 +44,7 @@ function states.leave(ctx, task)
   tasks.touch(ctx, task)
   if task.state == 'new' then return end
   local extra = task.extra
+  if extra.recall then extra.recall = nil end
   if extra.lane then
     wait_sets.remove(ctx, task)
   elseif task.state == 'pending' then

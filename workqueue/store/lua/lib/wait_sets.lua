@@ -44,10 +44,14 @@ function wait_sets.ring(ctx, queue, task_type)
   return ctx.rings[name]
 end
 
+function wait_sets.key_for(ctx, queue, name)
+  return ctx.keys.wait_set .. queue .. ' ' .. name
+end
+
 -- Set `look_at` on the result to say when a fetch should next look at it; or `wakes`, for now at the
 -- latest; or `goes_behind`, for now at the earliest.
 function wait_sets.open(ctx, queue, name)
-  local key = ctx.keys.wait_set .. queue .. ' ' .. name
+  local key = wait_sets.key_for(ctx, queue, name)
   local set = ctx.wait_sets[key]
   if set then return set end
   local size = ctx:call('ZCARD', key)

@@ -1,7 +1,10 @@
 // Keeps the page fresh by fetching it again and changing only what differs. Every page works
 // without this script.
 
+import "./draft.js";
+
 const REFRESH_MS = 3000;
+const REST_FACTOR = 10;
 const TIMEOUT_MS = 15000;
 const NOTICE_MS = 10000;
 const READERS_OWN = ["open", "style"]; // An unfolded attempt, a resized text box.
@@ -62,26 +65,35 @@ function patchChildren(parent, fresh) {
 const isAfter = (node, other) =>
   other?.compareDocumentPosition(node) === Node.DOCUMENT_POSITION_FOLLOWING;
 
+// A form or a question stays as it is, but its banners follow.
 async function refresh() {
+  const isStill = byId("main").hasAttribute("data-still");
+  const { banners, here } = document.body.dataset;
   let reply, html;
   try {
     const signal = AbortSignal.timeout(TIMEOUT_MS);
-    reply = await fetch(location.href, { headers: { "X-Refresh": "1" }, signal });
+    reply = await fetch(isStill ? banners : location.href, { headers: { "X-Refresh": "1" }, signal });
     html = await reply.text();
   } catch {
     html = "";
   }
-  if (reply?.status === 401) return location.reload();
+  if (reply?.status === 401) return location.assign(here);
   const fresh = new DOMParser().parseFromString(html, "text/html");
   const isReachable = fresh.getElementById("banners") !== null;
   const isCurrent = isReachable && reply.status < 500;
-  byId("unreachable").hidden = isReachable;
-  document.body.classList.toggle("stale", !isCurrent && !byId("main").querySelector(".empty"));
-  const parts = isCurrent ? ["banners", "navigation", "main"] : isReachable ? ["banners"] : [];
+  const isTyping = byId("enqueue")?.contains(document.activeElement);
   const focused = document.activeElement;
-  for (const id of parts) patch(byId(id), fresh.getElementById(id));
+  byId("unreachable").hidden = isReachable;
+  document.body.classList.toggle("stale", !isCurrent && !isStill && !byId("away"));
+  if (isReachable) patch(byId("banners"), fresh.getElementById("banners"));
+  if (isCurrent && isStill) {
+    for (const count of all("#navigation .count")) patch(count, fresh.getElementById(count.id));
+  } else if (isCurrent) {
+    patch(byId("navigation"), fresh.getElementById("navigation"));
+    if (!isTyping) patch(byId("main"), fresh.getElementById("main"));
+    document.title = fresh.title;
+  }
   if (document.activeElement !== focused) focused.focus({ preventScroll: true });
-  if (isCurrent) document.title = fresh.title;
   showSelection();
 }
 
@@ -94,10 +106,14 @@ async function keepFresh(toggle) {
   });
   show();
   toggle.hidden = false;
+  let pause = REFRESH_MS;
   for (;;) {
-    await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
-    const isTyping = byId("enqueue")?.contains(document.activeElement);
-    if (isLive() && !document.hidden && !isTyping) await refresh();
+    await new Promise((resolve) => setTimeout(resolve, pause));
+    const began = performance.now();
+    if (isLive() && !document.hidden) await refresh();
+    // A page that searches must not keep Redis busy. One that waits out an outage does not.
+    const isDown = byId("outage") || !byId("unreachable").hidden;
+    pause = Math.max(REFRESH_MS, isDown ? 0 : REST_FACTOR * (performance.now() - began));
   }
 }
 
@@ -115,7 +131,7 @@ function showSelection() {
 function restoreView() {
   const view = JSON.parse(sessionStorage.getItem(VIEW_KEY));
   sessionStorage.removeItem(VIEW_KEY);
-  if (view?.href !== location.href) return;
+  if (view?.href !== location.href || document.querySelector("[autofocus]")) return;
   scrollTo(0, view.top);
   byId(view.focus)?.focus();
 }
@@ -153,3 +169,4 @@ showSelection();
 restoreView();
 setTimeout(() => byId("notice")?.remove(), NOTICE_MS);
 if (byId("live")) keepFresh(byId("live"));
+if (byId("searching")) location.replace(byId("next").href);
