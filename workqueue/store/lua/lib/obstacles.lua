@@ -19,12 +19,14 @@ local function census(ctx)
   return ctx.census
 end
 
-local function last_known_retries(ctx, task_type)
+local function last_known_retries(ctx, task)
   local known = census(ctx)
   known.last_profiles = known.last_profiles or departures.last_profiles(ctx, known.live, known.dead)
   for _, json in ipairs(known.last_profiles) do
     local profile = cjson.decode(json)
-    if handlers.takes(ctx, profile, task_type) then return profile.retries[task_type] or 0 end
+    if profile.retries[task.type] then return profile.retries[task.type] end
+    local was_on_queue = util.set_of(profile.queues)[priorities.queue_of(task.queue)]
+    if was_on_queue and handlers.takes(ctx, profile, task.type) then return 0 end
   end
 end
 
@@ -48,7 +50,7 @@ local function survey(ctx, task)
       break
     end
   end
-  found.retries = found.retries or last_known_retries(ctx, task.type)
+  found.retries = found.retries or last_known_retries(ctx, task)
   return found
 end
 
