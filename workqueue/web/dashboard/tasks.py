@@ -49,7 +49,7 @@ def listing() -> Response:
         wanted=wanted,
         filters=as_query(wanted),
         state=wanted.state or ("failed" if wanted.group else None),
-        tabs=_tab_counts(wanted),
+        tabs=_tab_counts(wanted, None if trail or found.next or wanted.state else found.tasks),
         actions=_actions_for(wanted.states),
         tasks=found.tasks,
         named=_task_named(wanted.q),
@@ -107,8 +107,12 @@ def _actions_for(states: Collection[State]) -> list[Action]:
     return [action for action, allowed in STATES_FOR.items() if not set(allowed).isdisjoint(states)]
 
 
-def _tab_counts(wanted: TaskFilter) -> dict[str | None, Count]:
-    counts = admin().count_tasks(**as_query(wanted) | {"state": None})
+def _tab_counts(wanted: TaskFilter, every_match: list[TaskInfo] | None) -> dict[str | None, Count]:
+    """A search that fits on one page is not made twice."""
+    if every_match is None:
+        counts = admin().count_tasks(**as_query(wanted) | {"state": None})
+    else:
+        counts = {s: Count(sum(task.state == s for task in every_match)) for s in STATES}
 
     def total(states: Collection[State]) -> Count:
         parts = [counts[state] for state in states if state in counts]
