@@ -226,3 +226,13 @@ def test_a_form_that_is_sent_again_after_a_lost_reply_makes_one_task(project, pr
     assert "Enqueued." in words(post(client, "/ui/enqueue", **form))
     assert "was sent before" in words(post(client, "/ui/enqueue", **form))
     assert (proxy.replies_lost, project.count("pending")) == (1, 2)
+
+
+def test_a_full_redis_is_named_by_the_form_and_can_still_be_swept(client, project, server, wq):
+    wq.enqueue("greet")
+    server.client.config_set("maxmemory", 1)
+
+    refused = words(post(client, "/ui/enqueue", type="greet"))
+    assert ("The task was not stored." in refused, "Redis is away" in refused) == (True, False)
+    post(client, "/ui/answer", **hidden_fields(client.get("/ui/delete/matching")))
+    assert project.count("pending") == 0

@@ -7,7 +7,14 @@ from typing import Any
 from flask import Blueprint, Response, request
 
 from workqueue.client.submit import TaskRequest, submit
-from workqueue.errors import Conflict, InvalidInput, RedisUnavailable, TaskNotFound
+from workqueue.errors import (
+    Conflict,
+    InvalidInput,
+    NotReplicated,
+    RedisFull,
+    RedisUnavailable,
+    TaskNotFound,
+)
 from workqueue.model.jsontext import read_json
 from workqueue.model.options import OPTIONS
 from workqueue.model.task import TaskSpec
@@ -15,7 +22,7 @@ from workqueue.model.text import digest
 from workqueue.store import NewTask
 from workqueue.web.current import admin, mounted, url_for
 from workqueue.web.dashboard.forms import filled_in
-from workqueue.web.dashboard.frame import bare_page, go_to, page_despite_outage, snapshot
+from workqueue.web.dashboard.frame import bare_page, go_to, page_despite_outage
 from workqueue.web.replies import status_of
 
 pages = Blueprint("enqueue", __name__)
@@ -23,7 +30,7 @@ pages = Blueprint("enqueue", __name__)
 
 @pages.get("/ui/enqueue")
 def form() -> Response:
-    return page_despite_outage("enqueue.html", known_types=known_types)
+    return page_despite_outage("enqueue.html")
 
 
 @pages.post("/ui/enqueue")
@@ -31,24 +38,18 @@ def send() -> Response:
     typed = filled_in(request.form, TaskSpec.model_fields)
     try:
         task_id, notice = _enqueue_once(typed)
+    except (RedisFull, NotReplicated) as error:
+        return page_despite_outage("enqueue.html", status_of(error), refusal=error)
     except RedisUnavailable as error:
-        return bare_page(
-            "enqueue.html", status_of(error), outage=error, is_in_doubt=error.may_have_run
-        )
+        return bare_page("enqueue.html", status_of(error), outage=error, refusal=error)
     except (InvalidInput, Conflict) as error:
         return page_despite_outage(
             "enqueue.html",
             status_of(error),
             problem=error,
             faulty=_field_named_in(str(error), typed),
-            known_types=known_types,
         )
     return go_to(url_for("ui.tasks.one", task_id=task_id), notice)
-
-
-def known_types() -> list[str]:
-    of_workers = {task_type for worker in snapshot().workers for task_type in worker.types}
-    return sorted(of_workers | mounted().wq.registry.handlers.keys())
 
 
 def _enqueue_once(typed: dict[str, str]) -> tuple[str, str]:

@@ -63,6 +63,12 @@ class Snapshot:
             for counted in ((state,) if state else STATES)
         )
 
+    @property
+    def types(self) -> list[str]:
+        """Those that a live worker or this producer has a handler for."""
+        of_workers = {*worker.types for worker in self.workers}
+        return sorted(of_workers | mounted().wq.registry.handlers.keys())
+
     def workers_on(self, queue: str) -> int:
         return sum(queue in worker.queues and not worker.stopping for worker in self.workers)
 

@@ -7,7 +7,6 @@ from workqueue.admin import SpanQuery
 from workqueue.model.validation import InputModel
 from workqueue.web.current import admin, url_for
 from workqueue.web.dashboard.charts import SPANS, make_charts
-from workqueue.web.dashboard.enqueue import known_types
 from workqueue.web.dashboard.forms import read_fields
 from workqueue.web.dashboard.frame import go_to, page, snapshot
 
@@ -32,7 +31,6 @@ def home() -> Response:
         charts=make_charts(admin().activity(SPANS[span].minutes), SPANS[span]),
         failures=admin().failure_groups(_GROUPS_ON_OVERVIEW),
         is_unused=not (has_history or fleet.count(None)),
-        known_types=known_types,
     )
 
 
