@@ -71,11 +71,34 @@ def test_canceling_a_task_that_others_depend_on_asks_first(client, project, wq):
 
     question = post(client, "/ui/cancel/selected", id="root")
 
-    assert "It also cancels 2 other tasks" in words(question)
-    assert "It also cancels 1 other task" in words(client.get("/ui/delete/selected?id=branch"))
+    assert "also cancels 2 other tasks" in words(question)
+    assert "also cancels 1 other task" in words(client.get("/ui/delete/selected?id=branch"))
     assert project.count("canceled") == 0
     post(client, "/ui/cancel/selected", **hidden_fields(question))
     assert project.count("canceled") == 3
+
+
+@pytest.mark.parametrize(
+    ("asking", "answering"),
+    [
+        ("/ui/delete/selected?id=root", "/ui/delete/selected"),
+        ("/ui/delete/matching?type=root", "/ui/answer"),
+    ],
+)
+def test_dependents_that_come_after_a_question_have_it_asked_once_more(
+    client, project, wq, asking, answering
+):
+    wq.enqueue("root", id="root")
+    question = client.get(asking)
+    wq.enqueue_many([{"type": "a", "depends_on": ["root"]}] * 5)
+
+    again = post(client, answering, **hidden_fields(question))
+
+    assert "also cancels 5 other tasks that cannot go on alone. That is more" in words(again)
+    assert project.count("canceled") == 0
+    wq.enqueue("a", depends_on=["root"])
+    done = post(client, answering, **hidden_fields(again))
+    assert "Deleted 1 task. That also canceled 6 other tasks." in words(done)
 
 
 def test_a_selection_that_cannot_be_acted_on_says_so(client, project, wq):

@@ -43,6 +43,10 @@ APP = """
         assert n != 2, "bad part"
 
     @wq.task
+    def mailing():
+        current_task().map("mails", send_email, [{}] * 5)
+
+    @wq.task
     def order():
         task = current_task()
         task.step("reserve", lambda: 1)
@@ -81,11 +85,18 @@ def test_a_canceled_handler_is_said_to_run_on_and_then_to_have_finished(client, 
     assert "The handler of attempt 1 still runs." in shown
     assert ("Attempt 1 canceled" in shown, "Retry " in shown) == (True, False)
     assert "Its handler still runs." in project.run("show", task.id).stdout
+    assert f"{task.id} told to stop" in words(client.get("/ui/workers"))
+    for question in (
+        client.get("/ui/retry/matching"),
+        post(client, "/ui/retry/selected", id=task.id),
+    ):
+        assert "For 1 task the last handler still runs" in words(question)
 
     release(project)
     eventually(lambda: task.get().attempts[0].finished_at)
     shown = words(client.get(f"/ui/tasks/{task.id}"))
     assert ("Its handler finished all the same" in shown, "still runs" in shown) == (True, False)
+    assert "idle" in words(client.get("/ui/workers"))
 
 
 def test_a_handler_that_does_stop_is_not_said_to_have_finished(project, worker):
@@ -115,11 +126,11 @@ def test_a_killed_workers_task_says_so_and_the_death_is_listed(client, project, 
     eventually(lambda: "is gone" in (task.get().waiting_for or ""))
     shown = words(client.get(f"/ui/tasks/{task.id}"))
     assert "A worker is gone" in shown
-    assert "1 task that it held will be queued again once a worker starts." in shown
+    assert "1 task that it held will be taken back once a worker starts." in shown
     assert "running for" not in shown
     assert "Retries left4" in shown
     assert f"pid {worker.pid}" in words(client.get("/ui/workers"))
-    assert "yet to be queued again" in project.run("workers").stdout
+    assert "yet to be taken back" in project.run("workers").stdout
 
     release(project)
     project.worker("shop:wq")
@@ -134,9 +145,11 @@ def test_with_no_worker_pages_give_the_last_known_facts(client, project, server,
     worker.stop()
     assert "No worker is live" in words(client.get("/ui/failures"))
     known, unknown = wq.enqueue("send_email", delay=60), wq.enqueue("never_seen", queue="new")
+    stale = wq.enqueue("send_email", delay=3, expires=5)
 
     move_clock(server, 2 * 24 * 3600)
 
+    assert stale.get().waiting_for.startswith("a worker to cancel it: it expired at 20")
     assert (known.get().retries, unknown.get().retries_known) == (4, False)
     assert "As its handler says" in words(client.get(f"/ui/tasks/{unknown.id}"))
     assert "no live worker on the queue default; it was due at 20" in known.get().waiting_for
@@ -215,6 +228,18 @@ def test_a_workflows_page_leads_to_its_failed_children_and_takes_a_signal(client
     replies = [post(client, f"{path}/signal", **form | {"value": '{"by": "me"}'}) for _ in range(2)]
     assert ("Sent approval." in words(replies[0]), "sent once" in words(replies[1])) == (True, True)
     assert task.result(20) == {"by": "me"}
+
+
+def test_a_question_about_waiting_tasks_names_the_running_children_it_stops(
+    client, project, wq, worker
+):
+    parent = wq.enqueue("mailing")
+    eventually(lambda: (parent.get().state, project.count("active")) == ("blocked", 3))
+
+    question = words(client.get("/ui/cancel/matching?state=waiting"))
+
+    assert "Cancel 3 tasks?" in question
+    assert "3 other tasks that cannot go on alone, and stops the 3 of them now running" in question
 
 
 def test_a_form_that_is_sent_again_after_a_lost_reply_makes_one_task(project, proxy):

@@ -89,6 +89,7 @@ class TaskFailed(WorkQueueError):
     """A task failed for good, somewhere else. `traceback` is the remote one."""
 
     code = "task_failed"
+    group: str | None = None  # the failure group of a map's child, or of a parent
 
     def __init__(self, error: str, traceback: str | None = None) -> None:
         super().__init__(error, traceback)

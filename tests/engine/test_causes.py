@@ -6,7 +6,7 @@ from tests.support.waiting import eventually
 
 APP = """
     import importlib, sqlite3
-    from workqueue import SkipRetry, WorkQueue
+    from workqueue import SkipRetry, WorkQueue, current_task
 
     wq = WorkQueue()
 
@@ -25,6 +25,10 @@ APP = """
             sqlite3.connect(":memory:").execute(text)
         except sqlite3.Error as error:
             raise SkipRetry("the query failed") from error
+
+    @wq.task(retries=0)
+    def parent(how: str, text: str):
+        current_task().map("all", job, [{"how": how, "text": text}])
 """
 
 
@@ -57,6 +61,25 @@ def test_each_cause_has_one_group_whatever_names_are_in_its_message(project, wq)
     assert len(wq.admin.tasks(q="LookupError: customer Bob").tasks) == 2
 
 
+def test_a_workflow_that_a_child_has_failed_is_grouped_as_that_child_is(project, wq):
+    project.write("causes.py", APP)
+    calls = [
+        ("customer", "Alice"),
+        ("customer", "Bob"),
+        ("query", "select x"),
+        ("query", "nonsense"),
+    ]
+    wq.enqueue_many(
+        {"type": "parent", "payload": {"how": how, "text": text}} for how, text in calls
+    )
+    assert project.run("worker", "causes:wq", "--burst").returncode == 0
+
+    groups = [group for group in wq.admin.failure_groups().groups if group.type == "parent"]
+
+    assert [group.count for group in groups] == [2, 1, 1]
+    assert "Traceback" not in groups[0].headline
+
+
 def test_a_deploy_that_only_moves_the_code_starts_no_new_group(project, wq):
     for source in (APP, "\n\n" + APP):
         project.write("causes.py", source)
@@ -73,7 +96,7 @@ def test_a_search_finds_text_as_it_is_shown_in_any_case(wq):
         "n": [1, 2],
         "say": 'a "b"\nc',
     }
-    wanted = wq.enqueue("job", payload | {"odd": "x\u202ey", "street": "Straße"})
+    wanted = wq.enqueue("job", payload | {"odd": "x\u202ey", "street": "Straße, İstanbul"})
     wq.enqueue("job", {"to": "user1@example.com", "at": "Москва"})
 
     for text in (
@@ -84,7 +107,7 @@ def test_a_search_finds_text_as_it_is_shown_in_any_case(wq):
         'a "b"',
         r"a \"b\"\nc",
         r"x\u202ey",
-        "STRASSE",
+        "STRASSE, istanbul",
     ):
         assert [task.id for task in wq.admin.tasks(q=text).tasks] == [wanted.id], text
     assert wq.admin.tasks(q="payload").tasks == wq.admin.tasks(q="user 17").tasks == []

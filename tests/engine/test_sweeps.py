@@ -123,7 +123,7 @@ def test_the_question_counts_every_task_that_would_go_down_too(project, wq):
 
     question = select(wq, "cancel", type="root")
 
-    assert (question.total, question.dependents) == (2, 2501)
+    assert (question.total, question.effects.dependents) == (2, 2501)
     assert wq.admin.sweeps.apply(question) == 2
     assert project.count("canceled") == 2503
 

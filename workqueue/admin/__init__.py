@@ -8,7 +8,7 @@ from typing import Any
 from workqueue.admin.limits import Limits
 from workqueue.admin.listing import Count, Listing, TaskFilter, TaskQuery
 from workqueue.admin.schedules import Schedules
-from workqueue.admin.sweeps import STATES_FOR, Selection, Sweeps
+from workqueue.admin.sweeps import STATES_FOR, Selection, SideEffects, Sweeps
 from workqueue.admin.timings import SpanQuery, TimingsQuery, type_timings
 from workqueue.errors import Conflict, TaskNotFound
 from workqueue.model.fields import MAX_PARENTS, NAME_PATTERN
@@ -36,6 +36,7 @@ __all__ = [
     "Admin",
     "Count",
     "Selection",
+    "SideEffects",
     "SpanQuery",
     "TaskFilter",
     "TaskQuery",

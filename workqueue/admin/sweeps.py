@@ -11,6 +11,7 @@ import msgspec
 
 from workqueue.admin.listing import Listing, TaskFilter
 from workqueue.errors import Conflict
+from workqueue.model.amounts import counted
 from workqueue.model.task import WAITING_STATES, State
 from workqueue.store import Store
 from workqueue.store.protocol import IDS_PER_STEP, Action
@@ -32,16 +33,44 @@ _ANSWER_SECONDS = 3.0  # a worker starts no task that it claimed longer ago
 _ASK_PAUSE = 0.01
 
 
+class SideEffects(msgspec.Struct):
+    """`dependents` are the other tasks that an action cancels, of which some may be `running`.
+    `overlaps` are the tasks that it would run again while their last handler runs on.
+    """
+
+    dependents: int = 0
+    running: int = 0
+    overlaps: int = 0
+    are_final: bool = False
+
+    def outgrow(self, asked: SideEffects) -> bool:
+        """A question is asked twice at most, since dependents may keep coming."""
+        self.are_final = self.dependents > asked.dependents and not asked.are_final
+        return self.are_final
+
+    @property
+    def warning(self) -> str | None:
+        if self.overlaps:
+            tasks = counted(self.overlaps, "task")
+            return f"For {tasks} the last handler still runs, so a retry may do the work twice."
+        if not self.dependents:
+            return None
+        text = f"This also cancels {counted(self.dependents, 'other task')} that cannot go on alone"
+        text += f", and stops the {self.running:,} of them now running" if self.running else ""
+        more = " That is more than before, and any further ones go too." if self.are_final else ""
+        return f"{text}.{more}"
+
+
 class Selection(msgspec.Struct):
     """The tasks that matched at one moment, by their state then. The action takes each that is in
-    one of `states` by the time it is applied, and cancels the `dependents` along with them.
+    one of `states` by the time it is applied.
     """
 
     action: Action
     as_of: int
     states: list[State]
     ids: dict[State, list[str]]
-    dependents: int = 0
+    effects: SideEffects = msgspec.field(default_factory=SideEffects)
 
     @property
     def counts(self) -> dict[State, int]:
@@ -77,22 +106,36 @@ class Sweeps:
         selection = Selection(action, self._store.tasks.now(), _reach(action, states), ids)
         if not at_once:
             roots = [task_id for task_id in dict.fromkeys(linked) if task_id in found]
-            selection.dependents = self.count_dependents(action, roots, found)
+            selection.effects = self.side_effects(action, roots, found)
         return selection
 
-    def count_dependents(
+    def side_effects(
         self, action: Action, ids: Sequence[str], selected: Collection[str] = ()
-    ) -> int:
-        """How many other tasks it would cancel: those that depend on these, and their children."""
+    ) -> SideEffects:
+        """Of acting on `ids`. The `selected` tasks are acted on anyway, and so do not count."""
+        effects, seen = SideEffects(), set(ids)
         if action == "retry":
-            return 0
-        seen, count = set(ids), 0
+            workers = self._store.fleet().info.workers
+            running_on = {task.id for worker in workers for task in worker.running_on}
+            effects.overlaps = sum(each in seen or each in selected for each in running_on)
+            return effects
         _, others = self._store.scanning.dependents(ids, STATES_FOR[action])
         while others := list(set(others) - seen):
             seen.update(others)
             live, others = self._store.scanning.dependents(others, STATES_FOR["cancel"])
-            count += sum(task_id not in selected for task_id in live)
-        return count
+            states = [state for task_id, state in live.items() if task_id not in selected]
+            effects.dependents += len(states)
+            effects.running += states.count("active")
+        return effects
+
+    def must_ask_again(self, selection: Selection) -> bool:
+        """Brings its side effects up to date, and says whether they have outgrown the question."""
+        queues = self._store.tasks.queue_stats([], with_ages=False)
+        if selection.effects.dependents or any(queue.blocked for queue in queues):
+            asked, ids = selection.effects, [*ids for ids in selection.ids.values()]
+            selection.effects = self.side_effects(selection.action, ids)
+            return selection.effects.outgrow(asked)
+        return False
 
     def apply(self, selection: Selection, on_progress: Callable[[int], None] | None = None) -> int:
         """Returns how many it reached. None of those starts afterwards, unless it is retried."""

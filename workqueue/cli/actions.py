@@ -87,7 +87,7 @@ def _act_on_ids(admin: Admin, action: Action, ids: Sequence[str], as_json: bool)
     """One refusal does not hold up the other ids. The first one sets the exit code."""
     count = exit_code = 0
     for task_id in dict.fromkeys(map(str.strip, ids)):
-        dependents = admin.sweeps.count_dependents(action, [task_id])
+        warning = admin.sweeps.side_effects(action, [task_id]).warning
         try:
             is_done = admin.apply(action, task_id)
         except (NotFound, Conflict) as error:
@@ -95,8 +95,8 @@ def _act_on_ids(admin: Admin, action: Action, ids: Sequence[str], as_json: bool)
             exit_code = exit_code or exit_code_for(error)
             continue
         count += 1
-        if dependents:
-            note(f"That also cancels {_others(dependents)}")
+        if warning:
+            note(warning)
         if not as_json:
             click.echo(f"{PAST_TENSE[action]} {task_id}" if is_done else f"Told {task_id} to stop")
     if as_json:
@@ -114,6 +114,8 @@ def _act_on_matching(
     selection = admin.sweeps.select(action, wanted, at_once=not ask)
     if ask and selection.total:
         _confirm(selection)
+        if admin.sweeps.must_ask_again(selection):
+            _confirm(selection)
     with progress_line(PAST_TENSE[action]) as show:
         count = admin.sweeps.apply(selection, partial(show, total=selection.total))
     if as_json:
@@ -125,17 +127,13 @@ def _act_on_matching(
 def _confirm(selection: Selection) -> None:
     """It names the states, as a filter may reach further than meant."""
     amounts = ", ".join(f"{count:,} {state}" for state, count in selection.counts.items())
-    question = f"{selection.action.title()} the matching tasks ({amounts})"
-    if selection.dependents:
-        question += f", and so cancel {_others(selection.dependents)}"
+    if warning := selection.effects.warning:
+        note(warning)
     try:
-        click.confirm(f"{question}?", abort=True, err=True)
+        question = f"{selection.action.title()} the matching tasks ({amounts})?"
+        click.confirm(question, abort=True, err=True)
     except click.Abort:
         raise WorkQueueError("nothing was changed; --yes goes ahead without asking") from None
-
-
-def _others(count: int) -> str:
-    return f"{counted(count, 'other task')} that cannot go on alone"
 
 
 def _switch_queues(

@@ -14,10 +14,13 @@ _MAX_RUNNING_NAMED = 3
 
 
 def _running(worker: WorkerInfo) -> str:
-    if len(worker.running) <= _MAX_RUNNING_NAMED:
-        return ", ".join(f"{task.type} {task.id}" for task in worker.running)
-    counts = Counter(task.type for task in worker.running)
-    return ", ".join(f"{count} × {task_type}" for task_type, count in counts.most_common())
+    names = [f"{task.type} {task.id}" for task in worker.running]
+    if len(names) > _MAX_RUNNING_NAMED:
+        counts = Counter(task.type for task in worker.running)
+        names = [f"{count} × {task_type}" for task_type, count in counts.most_common()]
+    if worker.running_on:
+        names.append(f"{len(worker.running_on)} told to stop")
+    return ", ".join(names)
 
 
 @operator_command
@@ -39,7 +42,7 @@ def workers(app: WorkQueue, as_json: bool) -> None:
     )
     print_table(("WORKER", "STARTED", "QUEUES", "POOLS", "RUNNING"), rows, "No live workers")
     for dead in fleet.dead:
-        fate = ", since queued again" if dead.is_recovered else ", yet to be queued again"
+        fate = ", since taken back" if dead.is_recovered else ", yet to be taken back"
         held = counted(dead.tasks, "task") + (fate if dead.tasks else "")
         click.echo(cell(f"Gone: {dead.id}, last heard at {cell(dead.seen_at)}, with {held}"))
 

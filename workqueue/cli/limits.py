@@ -26,7 +26,7 @@ def _print_limits(limits: list[LimitInfo]) -> None:
     print_table(headings, [*_rows(each) for each in limits], "No limits")
     for each in limits:
         if each.busiest:
-            values = ", ".join(f"{usage.value} ({usage.waiting:,})" for usage in each.busiest)
+            values = ", ".join(f"{u.value or 'no value'} ({u.waiting:,})" for u in each.busiest)
             click.echo(cell(f"{each.name} has the most waiting for {values}"))
         if each.paused_until:
             part = f", for some values of {each.key}," if each.key else ""

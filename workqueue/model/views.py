@@ -22,7 +22,8 @@ class _HasError(View):
     @property
     def headline(self) -> str:
         """The error with its class before it, unless its own words begin with that."""
-        kind, error = (self.error_type or "").rpartition(".")[2], self.error or ""
+        kind = (self.error_type or "").rpartition(".")[2]
+        error = (self.error or "").partition("\n\nTraceback")[0]  # of another task that failed
         return error if error.startswith(kind) else f"{kind}: {error}"
 
 
@@ -156,6 +157,7 @@ class WorkerInfo(View):
     seen_at: datetime
     stopping: bool
     running: list[RunningTask]
+    running_on: list[RunningTask] = Field(description="Timed out or canceled, but yet to return.")
 
 
 class DeadWorker(View):
@@ -164,7 +166,7 @@ class DeadWorker(View):
     pid: int
     seen_at: datetime
     tasks: int = Field(description="How many it held.")
-    is_recovered: bool = Field(False, description="Whether they have been queued again.")
+    is_recovered: bool = Field(False, description="Whether a worker has taken them back.")
 
 
 class Workers(View):

@@ -64,7 +64,9 @@ def read_fleet(client: Client) -> Fleet:
 
 
 def _live_worker(worker: dict[str, Any], profile: Profile) -> WorkerInfo:
-    running = sorted(worker.pop("running", ()), key=lambda task: task["started_at"])
+    for field in ("running", "running_on"):
+        tasks = sorted(worker.get(field, ()), key=lambda task: task["started_at"])
+        worker[field] = [task | {"type": decode_type(task["type"])} for task in tasks]
     return WorkerInfo(
         **worker,
         host=profile.host,
@@ -74,7 +76,6 @@ def _live_worker(worker: dict[str, Any], profile: Profile) -> WorkerInfo:
         fallback=ANY_TYPE in profile.types,
         concurrency=profile.concurrency,
         started_at=profile.started,
-        running=[task | {"type": decode_type(task["type"])} for task in running],
     )
 
 

@@ -38,4 +38,6 @@ def failure_in(outcome: bytes) -> TaskFailed | None:
         return None
     fields = msgspec.json.decode(outcome[1:])
     kind = TaskCanceled if "is_canceled" in fields else TaskFailed
-    return kind(fields["error"], fields.get("traceback"))
+    failure = kind(fields["error"], fields.get("traceback"))
+    failure.group = fields.get("group")
+    return failure

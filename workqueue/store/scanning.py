@@ -36,7 +36,7 @@ class Scan(Message):
 
 
 def _folded(text: str) -> str:
-    return normalize("NFC", one_line(text).casefold())
+    return normalize("NFC", one_line(text).casefold().replace("İ".casefold(), "i"))
 
 
 @lru_cache(maxsize=64)
@@ -54,7 +54,7 @@ def _mentions(text: str, stored_body: bytes, reason: bytes, last_attempt: bytes)
     body = _decode_body(stored_body)
     places = [str(each, "utf-8") for each in (body.payload, body.metadata, reason) if each]
     for attempt in failed_attempts(last_attempt):
-        places += attempt.headline, (attempt.error_type or "").removeprefix("builtins.")
+        places += attempt.headline, attempt.error_type or ""
     return any(map(_pattern_for(text).search, map(_folded, places)))
 
 
@@ -94,12 +94,12 @@ class Scanning:
 
     def dependents(
         self, ids: Sequence[str], states: Sequence[State]
-    ) -> tuple[list[str], list[str]]:
+    ) -> tuple[dict[str, State], list[str]]:
         """Those of the tasks that are in these states, and the ids that may go down with them."""
-        counted, others, done, after = [], [], 0, None
+        counted, others, done, after = dict[str, State](), [], 0, None
         while step := ids[done : done + IDS_PER_STEP]:
             reply = self._client.ask("dependents", ids=step, states=states, after=after)
-            counted += reply.get("counted", ())
+            counted |= reply.get("counted", {})
             others += reply.get("dependents", ())
             for prefix, children in reply.get("maps", ()):
                 others += (f"{prefix}.{index}" for index in range(children))

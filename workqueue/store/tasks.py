@@ -23,7 +23,7 @@ from workqueue.store.redis.client import Client
 from workqueue.store.task_info import describe_tasks, failed_attempts
 
 _MINUTE_MS = 60_000
-_FRAME = re.compile(r'^  File "(?:.*[/\\])?(.*)", line (\d+), in (.*)', re.MULTILINE)
+_FRAME = re.compile(r'^[ |]+File "(?:.*[/\\])?(.*)", line (\d+), in (.*)', re.MULTILINE)
 
 
 class TaskStore:

@@ -20,6 +20,8 @@ def waiting_for(task: TaskInfo, view: View, body: Body) -> str | None:
         return (
             f"another worker to take it over: its worker {view['worker']} is gone, and {last_heard}"
         )
+    if "expired_at" in view:
+        return f"a worker to cancel it: it expired at {_moment(view['expired_at'])}"
     if "overdue_since" in view:
         reason = _for_a_worker(task, view, body) or "a worker to make it pending"
         return f"{reason}; it was due at {_moment(view['overdue_since'])}"
@@ -69,6 +71,8 @@ def _for_a_worker(task: TaskInfo, view: View, body: Body) -> str | None:
         return f"a worker: there is no live worker on the queue {task.queue}"
     if "taken_as" not in view or (view["taken_as"] == "fallback" and body.declared):
         return f"a worker: no live worker on the queue {task.queue} has a handler for {task.type}"
+    if "silent_since" in view:
+        return f"a worker: those that can run it are silent, since {_moment(view['silent_since'])}"
     return None
 
 

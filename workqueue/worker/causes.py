@@ -13,6 +13,7 @@ from functools import lru_cache
 from itertools import islice
 from types import CodeType, FrameType
 
+from workqueue.errors import TaskFailed
 from workqueue.model.text import digest
 
 _RAISE = dis.opmap["RAISE_VARARGS"]
@@ -70,6 +71,9 @@ def _facts_about(error: BaseException) -> Iterator[str]:
             is_outermost = False
             is_worded_by_code = is_last and code.co_code[step.tb_lasti] == _RAISE
         step = step.tb_next
+    if isinstance(error, TaskFailed) and error.group:
+        yield error.group
+        return
     # A `raise` words one cause, whatever names it puts in. A call into C may fail in many ways.
     message = _first_line(message_of(error))
     yield from _STATUSES.findall(message) if is_worded_by_code else [without_particulars(message)]

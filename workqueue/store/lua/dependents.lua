@@ -1,8 +1,8 @@
 -- A step of the search for the tasks that would be canceled along with others.
 -- Takes: ids; states, those in which a task counts; and maybe after, the last edge of the first id
 -- that an earlier step gave.
--- Returns: reached (how many ids it has finished), maybe after, counted (ids), and what waits for or
--- belongs to those: dependents (ids) and maps (prefix, children).
+-- Returns: reached (how many ids it has finished), maybe after, counted (id -> state), and what
+-- waits for or belongs to those: dependents (ids) and maps (prefix, children).
 local dependencies = require('lib.dependencies')
 local references = require('lib.references')
 local tasks = require('lib.tasks')
@@ -29,7 +29,7 @@ for _, task in ipairs(tasks.load_many(ctx, ctx.input.ids)) do
   if task and counts[task.state] then
     if task.extra.pinned and follow_edges(task) then break end
     for prefix, children in pairs(task.extra.maps or {}) do table.insert(reply.maps, {prefix, children}) end
-    table.insert(reply.counted, task.id)
+    reply.counted[task.id] = task.state
   end
   reply.reached, after = reply.reached + 1, nil
 end

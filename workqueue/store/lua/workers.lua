@@ -1,9 +1,9 @@
--- The fleet. Returns: workers (id, profile, seen_at, stopping, running), and dead (DeadWorker in
--- model/views.py); and the profiles of the last workers on the queues that have none now.
+-- The fleet. Returns: workers (id, profile, seen_at, stopping, running, running_on), and dead
+-- (DeadWorker in model/views.py); and the profiles of the last workers on the queues that have none now.
+local attempts = require('lib.attempts')
 local departures = require('lib.departures')
 local fleet = require('lib.fleet')
 local prefetch = require('lib.prefetch')
-local priorities = require('lib.priorities')
 local tasks = require('lib.tasks')
 
 local MAX_SHOWN = 200
@@ -14,11 +14,12 @@ for _, worker in ipairs(workers) do
   local running = {}
   for _, task in ipairs(tasks.load_many(ctx, ctx:call('SMEMBERS', ctx.keys.held .. worker.id))) do
     if #running < MAX_SHOWN and task and prefetch.shown_state(ctx, task) == 'active' then
-      table.insert(running, {id = task.id, type = task.type, queue = priorities.queue_of(task.queue),
-                             started_at = tonumber(task.lease.started)})
+      table.insert(running, attempts.as_running(task))
     end
   end
-  worker.running = running[1] and running
+  local running_on = ctx:call('HVALS', ctx.keys.running_on .. worker.id)
+  for i, json in ipairs(running_on) do running_on[i] = cjson.decode(json) end
+  worker.running, worker.running_on = running[1] and running, running_on[1] and running_on
   worker.stopping = ctx:call('SISMEMBER', ctx.keys.stopping, worker.id) == 1
 end
 

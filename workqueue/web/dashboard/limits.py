@@ -45,7 +45,8 @@ def save() -> Response:
 def reset() -> Response:
     name, value = request.form.get("name", ""), request.form.get("value")
     admin().limits.delete(name, value=value)
-    return _back_to_limits("Removed what was set on", name, value)
+    deed = "Ended the pause of" if "pause" in request.form else "Removed what was set on"
+    return _back_to_limits(deed, name, value)
 
 
 def _back_to_limits(deed: str, name: str, value: str | None) -> Response:

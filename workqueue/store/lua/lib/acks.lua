@@ -44,7 +44,11 @@ local function apply_failure(ctx, task, report)
   tasks.set(ctx, task, 'owes_retry', nil)
   if not report.is_for_crash then tasks.set(ctx, task, 'interrupted', nil) end
   if report.pause then limits.pause(ctx, task, report.pause, report.paused_limit) end
-  if report.runs_on then limits.linger(ctx, task) end
+  if report.runs_on then
+    limits.linger(ctx, task)
+    ctx:write('HSET', ctx.keys.running_on .. task.lease.worker, task.id .. ' ' .. report.token,
+      cjson.encode(attempts.as_running(task)))
+  end
   if report.failed_maps then children.run_again_on_retry(ctx, task, report.failed_maps) end
   if cancel_if_asked(ctx, task) then return end
   if report.verdict == 'fail' then return endings.fail(ctx, task, report.group) end
@@ -75,6 +79,7 @@ function acks.apply_reports(ctx, worker, reports)
   for i, task in ipairs(tasks.load_many(ctx, ids)) do
     local report = reports[i]
     if report.verdict == 'returned' then
+      ctx:write('HDEL', ctx.keys.running_on .. worker, report.id .. ' ' .. report.token)
       if task then attempts.note_return(ctx, task, worker, report) end
     elseif task and not task.is_released and format.is_claimed(task, worker, report.token) then
       if report.verdict == 'release' then

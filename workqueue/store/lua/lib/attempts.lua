@@ -1,4 +1,5 @@
 -- A task's latest failed attempts, a JSON line each.
+local priorities = require('lib.priorities')
 local tasks = require('lib.tasks')
 
 local attempts = {}
@@ -40,6 +41,12 @@ function attempts.note_return(ctx, task, worker, report)
       return ctx:write('HSET', ctx.keys.attempts, task.id, table.concat(lines, '\n'))
     end
   end
+end
+
+-- A RunningTask (model/views.py).
+function attempts.as_running(task)
+  local queue = priorities.queue_of(task.queue)
+  return {id = task.id, type = task.type, queue = queue, started_at = tonumber(task.lease.started)}
 end
 
 function attempts.last(ctx, task)

@@ -45,9 +45,9 @@ local function end_with_extra(ctx, task, state, outcome)
   endings.let_go(ctx, task)
   for _, name in ipairs(ONLY_WHILE_LIVE) do task.extra[name] = nil end
   tasks.set(ctx, task, 'reason', outcome.reason)
+  if state == 'failed' then failures.add(ctx, task, outcome.group) end
   if extra.child_of then children.report(ctx, task, result) end
   if state == 'failed' then
-    failures.add(ctx, task, outcome.group)
     if extra.tolerated then references.propagate(ctx, task, state) end
   else
     references.propagate(ctx, task, state == 'completed' and state or 'was canceled')

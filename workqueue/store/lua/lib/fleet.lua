@@ -91,7 +91,7 @@ local function forget(ctx, worker)
   ctx:write('HDEL', keys.profiles, worker)
   ctx:write('SREM', keys.stopping, worker)
   ctx:write('ZREM', keys.workers, worker)
-  ctx:delete(keys.wakeup .. '@' .. worker)
+  ctx:delete(keys.wakeup .. '@' .. worker, keys.running_on .. worker)
 end
 
 -- Hands back a step's worth of a worker's tasks, and forgets the worker once it holds none.

@@ -68,6 +68,7 @@ local NAMES = {
   wait_set = 'lane:',             -- queue and wait set: sorted set of ids, by ready_at
   held = 'held:',                 -- worker: set of the ids it has claimed
   lingering = 'lingering:',       -- worker: hash of "id token" -> limit buckets, for runs told to stop
+  running_on = 'running_on:',     -- worker: hash of "id token" -> JSON, for handlers that have yet to stop
   group = 'group:',               -- failure group: sorted set of ids, by end
   trimmable = 'trimmable:',       -- failure group: the same, without those that others wait for
   group_bytes = 'group_bytes:',   -- type: sorted set of its failure groups, by trimmable bytes

@@ -31,7 +31,7 @@ local function last_known_retries(ctx, task)
 end
 
 -- What the live workers are to a task: whether one serves its queue or `is_stopping` there, whether
--- one takes it as `registered` or by `fallback`, and the retries of its type.
+-- one takes it as `registered` or by `fallback`, whether all that do are silent, and the retries of its type.
 local function survey(ctx, task)
   local found = {}
   for _, worker in ipairs(census(ctx).live) do
@@ -47,7 +47,8 @@ local function survey(ctx, task)
     found.is_stopping = found.is_stopping or takes and worker.is_stopping or nil
     if takes and not worker.is_stopping then
       found.taken_as = retries and 'registered' or 'fallback'
-      break
+      found.silent_since = ctx.now - worker.seen_at >= fleet.DEAD_AFTER and worker.seen_at or nil
+      if not found.silent_since then break end
     end
   end
   found.retries = found.retries or last_known_retries(ctx, task)

@@ -19,7 +19,8 @@ end
 function outcomes.failure_of(ctx, task, is_brief)
   local last = not task.extra.reason and attempts.last(ctx, task)
   if not last then return canceled(task.extra.reason or 'canceled') end
-  return '!' .. cjson.encode({error = last.error, traceback = not is_brief and last.traceback or nil})
+  local traceback = not is_brief and last.traceback or nil
+  return '!' .. cjson.encode({error = last.error, traceback = traceback, group = task.extra.group})
 end
 
 -- Keeps it for the task's dependents, whatever becomes of the task.

@@ -52,6 +52,8 @@ local function add_obstacles(ctx, view, task)
   view.awaited = task.extra.awaits and steps.at(ctx, task, task.extra.awaits[1])
   local due = (view.state == 'scheduled' or view.state == 'retry') and view.run_at or view.awaited and view.awaited.due
   view.overdue_since = due and due <= ctx.now and due or nil
+  local deadline = view.expires_at or view.overdue_since and (task.extra.expires or 0) > 0 and due + task.extra.expires
+  view.expired_at = deadline and deadline <= ctx.now and not task.lease and deadline or nil
   if view.state == 'pending' or view.overdue_since or not view.retries then obstacles.add_workers(ctx, view, task) end
   if task.state == 'pending' then view.limit = obstacles.closed_limit(ctx, task) end
   if view.state == 'active' then view.lost_since = obstacles.lost_since(ctx, view.worker) end
