@@ -65,5 +65,6 @@ def test_requirements_txt_is_what_pyproject_gives():
     assert (ROOT / "requirements.txt").read_text() == requirements(), "run `make requirements`"
 
 
+@pytest.mark.slow
 def test_sample_logs_is_what_a_real_run_writes():
     assert (ROOT / "sample-logs.txt").read_text() == capture(), "run `make sample-logs`"

@@ -66,6 +66,7 @@ def test_ctrl_c_lets_tasks_finish_and_a_second_hands_them_back(project, wq):
     assert task.get().state == "pending"
 
 
+@pytest.mark.slow
 def test_a_signal_to_every_process_leaves_the_whole_grace(project, wq):
     supervisor = project.worker(TARGET, "--processes", 2, "--concurrency", 1)
     members = member_pids(project, 2)

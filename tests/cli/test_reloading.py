@@ -63,6 +63,7 @@ def test_watch_runs_the_new_code_and_waits_out_a_syntax_error(project, wq):
     assert len(project.lines()) == 3
 
 
+@pytest.mark.slow
 def test_a_watched_file_may_be_broken_at_first_and_replaced_many_times(project, wq):
     save(project, "(")
     worker = project.worker("app:wq", "--watch", "app.py", wait=False).says("next change")

@@ -117,6 +117,7 @@ def test_without_a_producer_py_of_ours_no_rule_applies(project, source):
     assert project.run("enqueue", "send_email").returncode == 0
 
 
+@pytest.mark.slow
 def test_settings_and_flags_override_what_the_script_says(project, wq):
     edit(project, "worker.py", 'threads=3, log_file="logs.txt"', 'threads=5, log_file="mine.txt"')
 

@@ -37,6 +37,7 @@ def _app(project):
 
 
 @pytest.mark.parametrize("pool", ["thread", "process"])
+@pytest.mark.slow
 def test_no_process_runs_more_than_max_tasks(project, wq, pool):
     handles = wq.enqueue_many([{"type": pool}] * 10)
     done = project.run("worker", "myapp:wq", "--burst", "--max-tasks", 4)

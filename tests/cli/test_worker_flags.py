@@ -2,6 +2,8 @@
 
 import socket
 
+import pytest
+
 from workqueue import __version__
 
 TOKEN = "a-long-enough-secret-token"
@@ -28,6 +30,7 @@ def test_burst_sees_retries_out_leaves_delayed_tasks_and_opens_no_port(project, 
     assert delayed.get().state == "scheduled"
 
 
+@pytest.mark.slow
 def test_burst_waits_for_what_a_dead_worker_held(project, wq, drain):
     project.add_branch("once", "import os; time.sleep(int(os.environ.get('NAP', 0)))")
     doomed, task = project.worker(NAP=100), wq.enqueue("once")

@@ -79,6 +79,7 @@ def test_a_running_task_is_told_and_not_retried(project, wq):
     assert len(starts(project)) == 1
 
 
+@pytest.mark.slow
 def test_a_cancel_outlives_the_worker_that_was_to_be_told(project, wq):
     worker = project.worker(TARGET)
     task = wq.enqueue("job", {"until": "never"})

@@ -3,6 +3,8 @@
 import base64
 import json
 
+import pytest
+
 from tests.engine.jobs import TARGET, release, starts
 from tests.support.waiting import eventually
 
@@ -66,6 +68,7 @@ def test_bare_tasks_keep_their_order_and_may_use_every_field(project, wq, server
     assert server.client.llen("task_queue") == 0
 
 
+@pytest.mark.slow
 def test_workers_that_race_for_bare_tasks_run_each_once(project, server):
     for _ in range(3):
         project.worker(TARGET)
@@ -87,6 +90,7 @@ def test_a_copied_or_altered_entry_harms_no_task(project, wq, server):
     eventually(lambda: project.count("completed") == 3)
 
 
+@pytest.mark.slow
 def test_a_payload_is_unchanged_through_enqueue_retry_recovery_and_look_up(project):
     payload = {**AWKWARD, "fail": 2, "until": "go"}
     producer, worker = project.producer(), project.worker(TARGET)

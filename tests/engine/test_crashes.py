@@ -54,6 +54,7 @@ def test_a_task_that_runs_for_many_leases_starts_once(project, wq):
     assert len(starts(project)) == 1
 
 
+@pytest.mark.slow
 def test_a_frozen_workers_late_result_is_refused_once_the_task_has_ended(project, wq):
     frozen = project.worker(TARGET, WORKQUEUE_LEASE=2)
     task = wq.enqueue("job", HELD)

@@ -19,6 +19,7 @@ def seconds_to_start(handle):
     return round((task.run_at - task.created_at).total_seconds())
 
 
+@pytest.mark.slow
 def test_every_way_in_replaces_the_payload_and_moves_the_start(project, wq, server):
     http = project.producer().http
     fields = {"type": "job", "unique": "doc-7", "debounce": 300}

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.engine.jobs import move_clock, release, starts
 from tests.engine.keyed import TARGET
 from tests.support.waiting import eventually
@@ -49,6 +51,7 @@ def test_work_that_went_stale_while_no_worker_ran_does_not_start(project, wq, se
     assert [start["id"] for start in starts(project)] == [own_value.id]
 
 
+@pytest.mark.slow
 def test_a_hand_back_and_a_recovery_run_on_past_the_deadline(project, wq, server):
     first = project.worker(TARGET, WORKQUEUE_GRACE=0)
     handle = wq.enqueue("job", {"until": "go"}, expires=30)

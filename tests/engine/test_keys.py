@@ -120,6 +120,7 @@ def test_tasks_that_were_put_aside_before_the_type_had_a_worker_keep_their_order
     assert started(project)[:20] == list(range(20))
 
 
+@pytest.mark.slow
 def test_a_crash_keeps_the_turn_a_cancel_passes_it_on_and_a_manual_retry_goes_last(project, wq):
     first, second, third = wq.enqueue_many(task("ship", order=7, n=n, until="go") for n in range(3))
     worker = project.worker(TARGET)

@@ -121,6 +121,7 @@ def test_a_limit_that_is_changed_in_mid_migration_strands_no_task(project, wq, s
     assert wq.handle("held-back").result(10)
 
 
+@pytest.mark.slow
 def test_tasks_that_lost_their_entries_long_ago_are_found(project, server):
     server.client.delete("{task_queue}:queue:low")
     move_clock(server, 10)

@@ -17,6 +17,7 @@ def fill(wq, queues, count):
     )
 
 
+@pytest.mark.slow
 def test_effort_is_shared_by_weight_and_each_queue_is_first_in_first_out(project, wq):
     fill(wq, WEIGHTS, 1500)
     project.worker(TARGET, WORKQUEUE_CONCURRENCY=1)

@@ -34,6 +34,7 @@ def is_passed_over(wq, task, other_type):
 
 
 @pytest.mark.parametrize("has_fallback", [False, True])
+@pytest.mark.slow
 def test_tasks_wait_while_their_only_worker_restarts(project, wq, deploy, has_fallback):
     project.worker(TARGET) if has_fallback else deploy(handler("nothing"))
     deploy(handler("video")).stop()
@@ -144,6 +145,7 @@ def test_a_child_fails_an_empty_type_rather_than_putting_it_off(project, server,
 
 
 @pytest.mark.parametrize("end", ["stop", "kill"])
+@pytest.mark.slow
 def test_a_canarys_schedule_and_limit_go_with_it(project, wq, deploy, end):
     code = "@wq.cron(every={})\ndef sweep(): pass\n"
     deploy(code.format(0.3) + handler("mail", options="rate_limit='100/s'"))

@@ -73,6 +73,7 @@ def test_many_values_can_wait_for_one_value_of_another_key(project, wq):
     eventually(lambda: project.count("completed") == 200, 25)
 
 
+@pytest.mark.slow
 def test_one_value_gets_its_own_figures_by_every_way_in(project, wq):
     http = project.producer().http
     project.worker(TARGET, WORKQUEUE_CONCURRENCY=20)
@@ -137,6 +138,7 @@ def test_a_pause_holds_back_every_type_under_the_limit_on_every_worker(project, 
     assert wq.admin.limits.get("vendor").paused_until is None
 
 
+@pytest.mark.slow
 def test_what_a_cap_or_a_pause_holds_back_asks_for_no_more_workers(project, wq):
     http = project.producer().http
     project.worker(TARGET)

@@ -10,6 +10,7 @@ from workqueue import TaskFailed
 
 
 @pytest.mark.parametrize("pool", ["thread", "async"])
+@pytest.mark.slow
 def test_more_waiting_handlers_than_slots_all_finish(project, wq, pool):
     wq.admin.pause("default")
     payloads = [{"n": 10}, *[{"n": 1, "delay": 0.2}] * 10, *[{"n": 2}] * 300]

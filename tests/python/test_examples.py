@@ -109,6 +109,7 @@ def test_the_word_count(project):
     assert counting.output.startswith("3 be\n2 to\n")
 
 
+@pytest.mark.slow
 def test_the_workflow_survives_a_kill_midway(project, wq):
     shutil.copy(EXAMPLES / "publish.py", project.folder)
     project.write("story.txt", "Once\nupon a time\n\n\n\nThe end")

@@ -68,6 +68,7 @@ HANGING = """
 @pytest.mark.parametrize(
     ("kind", "wait"), [("def", "time.sleep"), ("async def", "await asyncio.sleep")]
 )
+@pytest.mark.slow
 def test_a_stop_hook_that_hangs_is_interrupted(project, kind, wait):
     project.write("hanging.py", HANGING.format(hook="on_stop", kind=kind, wait=wait))
     worker = project.worker("hanging:wq", WORKQUEUE_GRACE=1)

@@ -28,6 +28,7 @@ def start_worker(project, use):
 
 
 @pytest.mark.parametrize("full", tasks.holds)
+@pytest.mark.slow
 def test_a_full_pool_neither_holds_up_the_others_nor_hoards(project, start_worker, full):
     first = start_worker(**ONE_OF_EACH)
     running = tasks.holds[full].enqueue()
@@ -56,6 +57,7 @@ def test_by_default_3_threads_and_100_coroutines_run_at_once(project, start_work
     assert {handle.result(30) for handle in handles} == {1}
 
 
+@pytest.mark.slow
 def test_a_worker_with_too_many_stuck_threads_starts_afresh(project, start_worker):
     worker = start_worker(WORKQUEUE_CONCURRENCY=20)
     (before,) = project.wq.admin.workers()

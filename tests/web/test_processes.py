@@ -73,6 +73,7 @@ def test_a_second_producer_is_refused_and_a_killed_one_leaves_nothing(project):
     create(project.start("producer.py", port=first.port, PORT_PRODUCER=first.port).answers().http)
 
 
+@pytest.mark.slow
 def test_of_producers_that_start_together_one_gets_the_port(project):
     port = free_port()
     producers = [project.start("producer.py", port=port, PORT_PRODUCER=port) for _ in range(3)]
