@@ -54,7 +54,10 @@ def pages_and_commands(rig: Rig) -> Figures:
     group = admin.failure_groups().groups[0]
     pages = [
         *("/", "/?span=day", "/metrics/prometheus"),
-        *(f"/ui/{page}" for page in ("failures", "workers", "schedules", "limits", "enqueue")),
+        *(
+            f"/ui/{page}"
+            for page in ("failures", "types", "workers", "schedules", "limits", "enqueue")
+        ),
         *("/ui/retry/matching?state=failed", f"/ui/tasks/{group.latest_id}"),
         *(
             f"/ui/tasks?{query}"
@@ -62,7 +65,7 @@ def pages_and_commands(rig: Rig) -> Figures:
         ),
         "/ui/tasks?state=failed&q=nowhere",
     ]
-    with rig.producer() as url, httpx.Client(base_url=url) as http:
+    with rig.producer() as url, httpx.Client(base_url=url, timeout=60) as http:
         times = {
             page: median_ms(lambda page=page: http.get(page).raise_for_status(), 5)
             for page in pages

@@ -60,7 +60,7 @@ def test_a_form_that_timed_out_and_is_sent_again_makes_one_task(project, server,
     page.get_by_label("Type").fill("greet")
 
     server.client.client_pause(600_000, all=False)
-    page.get_by_role("button", name="Enqueue").click(timeout=60_000)
+    page.get_by_role("button", name="Enqueue").click(timeout=30_000)
     expect(page.locator("#outage")).to_be_visible()
     server.client.client_unpause()
     page.reload()
@@ -113,7 +113,7 @@ def test_typing_outlasts_a_reload_and_a_login_but_not_its_own_success(project, w
 
 
 def test_a_search_that_has_found_nothing_yet_goes_on_by_itself(project, wq, visit):
-    wq.enqueue_many([{"type": "greet"}] * 60_000)
+    wq.enqueue_many([{"type": "greet"}] * 30_000)
     wanted = wq.enqueue("greet", {"name": "Needle"})
 
     page = visit(project.producer(), "/ui/tasks?q=needle")

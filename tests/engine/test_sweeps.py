@@ -1,7 +1,5 @@
 """Actions on all tasks that match, while workers run."""
 
-import time
-
 import pytest
 
 from tests.engine.jobs import TARGET, release, starts
@@ -21,7 +19,7 @@ MIXED = """
     @wq.task
     def slow():
         with open("slow.txt", "a") as file:
-            file.write(f"{time.time()}\\n")
+            file.write("started\\n")
         time.sleep(0.2)
 """
 
@@ -44,12 +42,13 @@ def test_none_starts_afterwards_though_workers_claim_ahead(project, wq, action, 
         project.wait_for_lines(before + 1, "slow.txt")
 
         count = wq.admin.apply_to_matching(action, type="slow", state=state)
-        swept_at = time.time()
+        noted = len(project.lines("slow.txt"))
 
         eventually(lambda: not project.count("pending") + project.count("active"))
-        started = list(map(float, project.lines("slow.txt")[before:]))
-        assert max(started) < swept_at + 0.05  # a handler notes its start a moment after it
-        assert count == 600 - len(started) if state else count >= 600 - len(started)
+        started = len(project.lines("slow.txt"))
+        assert started <= noted + 6  # each thread may have started one, and not yet noted it
+        not_started = 600 - (started - before)
+        assert count == not_started if state else count >= not_started
     assert not wq.admin.tasks(type="instant", state="canceled").tasks
 
 

@@ -51,7 +51,7 @@ def test_a_damaged_cursor_is_no_server_error(api, section, position):
 
 @pytest.mark.slow
 def test_a_page_scans_a_bounded_number_and_may_be_empty(api):
-    for _ in range(51):
+    for _ in range(26):
         create_many(api, [{"type": "hay"}] * 1000)
     needle = create(api, "needle")["id"]
 

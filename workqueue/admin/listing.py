@@ -16,8 +16,8 @@ from workqueue.model.views import QueueStats, TaskInfo, TaskPage
 from workqueue.store import Scan, Store
 from workqueue.store.protocol import level_of, split_level
 
-_MAX_SCANNED_PER_PAGE = 50_000
-_MAX_STEPS_PER_PAGE = 75
+_MAX_SCANNED_PER_PAGE = 25_000
+_MAX_STEPS_PER_PAGE = 40
 _MAX_BYTES_PER_PAGE = 4 * 1024 * 1024
 _PARENTS_PER_LISTED_TASK = 100
 _LISTING_ORDER: tuple[State, ...] = (

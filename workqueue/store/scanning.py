@@ -14,7 +14,7 @@ from workqueue.model.text import one_line
 from workqueue.store.adoption import adopt_bare_entries
 from workqueue.store.protocol import IDS_PER_STEP, Body, Message, encode_type
 from workqueue.store.redis.client import Client
-from workqueue.store.task_info import failed_attempts
+from workqueue.store.task_info import decode_attempt
 
 _SCANNED_PER_STEP = 1000
 _AROUND_PUNCTUATION = re.compile(r"\s*([][{}:,])\s*")
@@ -53,8 +53,9 @@ def _pattern_for(text: str) -> re.Pattern[str]:
 def _mentions(text: str, stored_body: bytes, reason: bytes, last_attempt: bytes) -> bool:
     body = _decode_body(stored_body)
     places = [str(each, "utf-8") for each in (body.payload, body.metadata, reason) if each]
-    for attempt in failed_attempts(last_attempt):
-        places += attempt.headline, attempt.error_type or ""
+    if last_attempt:
+        attempt = decode_attempt(last_attempt)
+        places.append(f"{attempt['error_type'] or ''}: {attempt['error']}")
     return any(map(_pattern_for(text).search, map(_folded, places)))
 
 

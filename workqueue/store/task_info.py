@@ -3,6 +3,7 @@
 import re
 from collections.abc import Container, Sequence
 from itertools import batched
+from typing import Any
 
 import msgspec
 
@@ -20,12 +21,17 @@ def describe_tasks(views: Sequence[View], blobs: list[bytes]) -> list[TaskInfo]:
     return list(map(_describe, views, batched(blobs, 6, strict=True), strict=True))
 
 
+def decode_attempt(line: bytes) -> dict[str, Any]:
+    attempt: dict[str, Any] = msgspec.json.decode(line)
+    if "error_type" not in attempt:  # format 1 has it only in the traceback
+        classes = _CLASS_IN_TRACEBACK.findall(attempt.get("traceback", ""))
+        attempt["error_type"] = classes[-1] if classes else None
+    return attempt
+
+
 def failed_attempts(stored: bytes, running_on: Container[int] = ()) -> list[AttemptInfo]:
     attempts = []
-    for attempt in map(msgspec.json.decode, stored.splitlines()):
-        if "error_type" not in attempt:  # format 1 has it only in the traceback
-            classes = _CLASS_IN_TRACEBACK.findall(attempt.get("traceback", ""))
-            attempt["error_type"] = classes[-1] if classes else None
+    for attempt in map(decode_attempt, stored.splitlines()):
         is_cancel = attempt["error"] == "canceled" and not attempt["error_type"]
         attempts.append(
             AttemptInfo(
