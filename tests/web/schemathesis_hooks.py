@@ -12,6 +12,7 @@ BEYOND_JSON_SCHEMA = re.compile(
     "|is not a cron expression"
     "|tz must be a time zone"
     "|cursor must be the `next`"
+    "|value needs under"
     "|give delay or run_at, not both"
     "|a limit needs rate_limit, max_running or key"
     "|debounce (needs unique|cannot be used)"
