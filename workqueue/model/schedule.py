@@ -61,7 +61,7 @@ class ScheduleSpec(InputModel):
 
     @property
     def timing(self) -> str:
-        return f"{self.cron} {self.tz}" if self.cron else f"every {self.every:.14g} s"
+        return f"{self.cron} {self.tz}" if self.cron else f"every {self.every:g} s"
 
     def tick_after(self, now: int, last_tick: int | None = None) -> int:
         """The first tick after `now`, so that missed ones are not made up. All in epoch ms."""
