@@ -38,10 +38,8 @@ class Limits:
         return limits
 
     def get(self, name: str) -> LimitInfo:
-        if limit := _find(self._read().limits, name):
-            self._store.add_usage([limit])
-            return limit
-        raise NotFound(f"there is no limit on {name[:200]!r}")
+        self._store.add_usage([limit := self._named(name)])
+        return limit
 
     def changed(self, name: str, changes: dict[str, Any]) -> LimitSpec:
         """The limit as it is, if there is one, with these fields changed. None removes one."""
@@ -68,7 +66,7 @@ class Limits:
 
     def delete(self, name: str, *, value: KeyValue | None = None) -> None:
         """A limit in the code, if there is one, holds again. A pause ends."""
-        limit, text = self.get(name), _as_text(value)
+        limit, text = self._named(name), _as_text(value)
         if text is not None and all(each.value != text for each in limit.values):
             raise NotFound(f"the limit {limit.name} has no figures for the value {text[:200]!r}")
         if text is None and limit.source == "code" and not limit.paused_until:
@@ -76,6 +74,12 @@ class Limits:
                 f"the limit {limit.name} is declared in a worker's code; remove it there"
             )
         self._change(limit.name, None, text)
+
+    def _named(self, name: str) -> LimitInfo:
+        """Without its usage, which takes a look at every value that waits."""
+        if limit := _find(self._read().limits, name):
+            return limit
+        raise NotFound(f"there is no limit on {name[:200]!r}")
 
     def _read(self) -> _Known:
         limits: dict[str, LimitInfo] = {}

@@ -59,9 +59,11 @@ class TaskFilter(InputModel):
 
     @property
     def states(self) -> tuple[State, ...]:
-        states = WAITING_STATES if self.state == "waiting" else STATES
-        named = tuple(state for state in states if self.state in (None, "waiting", state))
-        return tuple(state for state in named if state == "failed") if self.group else named
+        if self.group:
+            return ("failed",) if self.state in (None, "failed") else ()
+        if self.state == "waiting":
+            return WAITING_STATES
+        return (self.state,) if self.state else STATES
 
 
 class Count(NamedTuple):

@@ -93,6 +93,7 @@ class Entry(Body, kw_only=True):
     steps: int = 0
 
 
+decode_body = msgspec.json.Decoder(Body).decode
 decode_entry = msgspec.json.Decoder(Entry).decode
 
 

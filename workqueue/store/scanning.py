@@ -12,14 +12,12 @@ import msgspec
 from workqueue.model.task import DEFAULT_QUEUE, State
 from workqueue.model.text import one_line
 from workqueue.store.adoption import adopt_bare_entries
-from workqueue.store.protocol import IDS_PER_STEP, Body, Message, encode_type
+from workqueue.store.protocol import IDS_PER_STEP, Message, decode_body, encode_type
 from workqueue.store.redis.client import Client
 from workqueue.store.task_info import decode_attempt
 
 _SCANNED_PER_STEP = 1000
 _AROUND_PUNCTUATION = re.compile(r"\s*([][{}:,])\s*")
-
-_decode_body = msgspec.json.Decoder(Body).decode
 
 
 class Scan(Message):
@@ -51,7 +49,7 @@ def _pattern_for(text: str) -> re.Pattern[str]:
 
 
 def _mentions(text: str, stored_body: bytes, reason: bytes, last_attempt: bytes) -> bool:
-    body = _decode_body(stored_body)
+    body = decode_body(stored_body)
     places = [str(each, "utf-8") for each in (body.payload, body.metadata, reason) if each]
     if last_attempt:
         attempt = decode_attempt(last_attempt)

@@ -14,7 +14,7 @@ from workqueue.model.task import ENDED_STATES
 from workqueue.model.text import digest
 from workqueue.store.enqueuing import TOO_MANY_QUEUES, in_steps
 from workqueue.store.new_tasks import NewTask, new_id
-from workqueue.store.protocol import IDS_PER_STEP, Body, Message, Step, StepCall, decode_step
+from workqueue.store.protocol import IDS_PER_STEP, Message, Step, StepCall, decode_body, decode_step
 from workqueue.store.redis.client import Client
 
 _TOO_LARGE = "a task may store 512 MiB of steps, signals and map results"
@@ -119,9 +119,9 @@ class StepStore:
 
 def _digest_of(children: Sequence[NewTask]) -> str:
     """Of their payloads alone, since a deploy may change the rest."""
-    hashed, decode = blake2b(digest_size=12), msgspec.json.Decoder(Body).decode
+    hashed = blake2b(digest_size=12)
     for child in children:
-        hashed.update(decode(child.body).payload)
+        hashed.update(decode_body(child.body).payload)
     return hashed.hexdigest()
 
 

@@ -10,7 +10,7 @@ import msgspec
 from workqueue.model.jsontext import load_json
 from workqueue.model.options import KEPT_OPTIONS
 from workqueue.model.views import AttemptInfo, StepInfo, TaskInfo
-from workqueue.store.protocol import Body, Step, decode_step
+from workqueue.store.protocol import Step, decode_body, decode_step
 from workqueue.store.results import load_result
 from workqueue.store.waiting_for import View, waiting_for
 
@@ -47,7 +47,7 @@ def failed_attempts(stored: bytes, running_on: Container[int] = ()) -> list[Atte
 
 def _describe(view: View, blobs: tuple[bytes, ...]) -> TaskInfo:
     stored_body, result, failures, progress, logs, steps = blobs
-    body = msgspec.json.decode(stored_body, type=Body)
+    body = decode_body(stored_body)
     attempts = failed_attempts(failures, view.get("running_on", ()))
     if view["state"] in ("active", "completed") and "started_at" in view:
         state = "lost" if "lost_since" in view else view["state"]

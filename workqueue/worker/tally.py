@@ -33,8 +33,8 @@ class Tally:
             counts = _counts_of(same)
             self._app.counters.count(task_type, counts)
             # A cancel says nothing about its type.
-            if counts.failed:
-                same = [each for each in same if not (each.failure and each.failure.is_cancel)]
+            if counts.failed and any(map(_was_canceled, same)):
+                same = [each for each in same if not _was_canceled(each)]
                 counts = _counts_of(same)
             if same:
                 add_to(self._unsent, self._name_for(task_type), counts)
@@ -48,6 +48,10 @@ class Tally:
     def _name_for(self, task_type: str) -> str:
         has_room = task_type in self._unsent or len(self._unsent) < self._max_unsent
         return task_type if has_room or task_type in self._app.registry.handlers else OTHER_TYPES
+
+
+def _was_canceled(attempt: Attempt) -> bool:
+    return attempt.failure is not None and attempt.failure.is_cancel
 
 
 def _counts_of(attempts: list[Attempt]) -> TypeCounts:

@@ -67,7 +67,7 @@ local function answer(task)
 end
 
 ctx:write_even_if_full()
-tasks.load_many(ctx, input.ids)
+tasks.load_many(ctx, input.ids)   -- two commands for all, not two for each
 local answers = {}
 for i, id in ipairs(input.ids) do
   answers[i] = answer(tasks.load(ctx, id))

@@ -14,9 +14,7 @@ local reply = {reached = 0, counted = {}, dependents = {}, maps = {}}
 
 -- Returns true if it has more.
 local function follow_edges(task)
-  local reference = references.to(task)
-  local from = after and '(' .. after or '[' .. reference .. ' '
-  local edges = ctx:call('ZRANGEBYLEX', ctx.keys.edges, from, '(' .. reference .. '!', 'LIMIT', 0, budget)
+  local edges = dependencies.edges_from(ctx, references.to(task), budget, false, after)
   for _, edge in ipairs(edges) do
     if not dependencies.is_tolerant(edge) then table.insert(reply.dependents, dependencies.child_on(edge)) end
   end

@@ -24,10 +24,11 @@ local WORK_COST = 4        -- in tasks moved
 local PARENT_COST = 2000   -- in bytes handled
 local MAX_RESULT_BYTES = 1024 * 1024
 
-function dependencies.edges_from(ctx, reference, most, only_tolerant)
+-- `after` is an edge that an earlier call gave.
+function dependencies.edges_from(ctx, reference, most, only_tolerant, after)
   local first, beyond = only_tolerant and ' ?' or ' ', only_tolerant and ' @' or '!'
-  return ctx:call('ZRANGEBYLEX', ctx.keys.edges, '[' .. reference .. first, '(' .. reference .. beyond,
-    'LIMIT', 0, most)
+  local from = after and '(' .. after or '[' .. reference .. first
+  return ctx:call('ZRANGEBYLEX', ctx.keys.edges, from, '(' .. reference .. beyond, 'LIMIT', 0, most)
 end
 
 -- The position tells apart the edges of a task that names one parent twice.
