@@ -1,4 +1,4 @@
-# Put WORKQUEUE_API_TOKEN in .env, then `make docker-up`. See docs/production.md.
+# Put WORKQUEUE_API_TOKEN in .env, then `make docker-up`. See docs/how-to/deploy.md.
 name: workqueue
 
 x-service: &service

@@ -15,7 +15,7 @@ from workqueue import TaskHandle, WorkQueue
 from workqueue.store.redis.fake import fake_connector
 from workqueue.testing import FakeQueue
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/README.md"]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), ROOT / "examples/README.md"]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 

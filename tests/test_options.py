@@ -49,6 +49,6 @@ def test_a_new_option_needs_only_its_declaration(project):
 
 @pytest.mark.parametrize("name", OPTIONS)
 def test_the_docs_name_each_option(name):
-    assert f"| `{name}` |" in (ROOT / "docs/http.md").read_text()
-    assert f"`--{name.replace('_', '-')}`" in (ROOT / "docs/cli.md").read_text()
-    assert f"`{name}`" in (ROOT / "docs/python.md").read_text()
+    assert f"| `{name}` |" in (ROOT / "docs/reference/http.md").read_text()
+    assert f"`--{name.replace('_', '-')}`" in (ROOT / "docs/reference/cli.md").read_text()
+    assert f"`{name}`" in (ROOT / "docs/reference/python.md").read_text()

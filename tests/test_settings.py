@@ -121,7 +121,9 @@ def test_a_config_file_that_was_asked_for_must_exist():
 
 
 def test_the_manual_lists_every_setting():
-    listed = re.findall(r"^\| `([A-Z_]+)` \|", (ROOT / "docs/settings.md").read_text(), re.M)
+    listed = re.findall(
+        r"^\| `([A-Z_]+)` \|", (ROOT / "docs/reference/settings.md").read_text(), re.M
+    )
 
     assert sorted(listed) == sorted(map(variable_name, Settings.model_fields))
 

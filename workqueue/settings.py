@@ -105,7 +105,7 @@ Host = Annotated[
 
 
 class Settings(InputModel):
-    """docs/settings.md says what each one does."""
+    """docs/reference/settings.md says what each one does."""
 
     redis_url: SecretStr = SecretStr("redis://localhost:6379/0")
     redis_ca_file: FilePath | None = None

@@ -56,7 +56,7 @@ def test_settings_come_from_the_config_file_or_the_application(cli, project):
 
 
 def test_the_reference_names_every_command_and_flag():
-    reference = (ROOT / "docs" / "cli.md").read_text()
+    reference = (ROOT / "docs/reference/cli.md").read_text()
 
     for name, command in main.commands.items():
         assert f"workqueue {name}" in reference

@@ -96,7 +96,9 @@ def test_a_unix_socket_with_a_password_and_a_database(new_redis, new_project):
 
 
 def test_the_documented_acl_user_can_do_everything(server, new_project):
-    (rule,) = re.findall(r"^ACL SETUSER .*", (ROOT / "docs/redis.md").read_text(), re.MULTILINE)
+    (rule,) = re.findall(
+        r"^ACL SETUSER .*", (ROOT / "docs/how-to/connect-to-redis.md").read_text(), re.MULTILINE
+    )
     password = "p@ss/w:rd#?%é"
     server.client.execute_command(*rule.replace("PASSWORD", password).split())
     project = new_project(f"redis://workqueue:{quote(password, '')}@127.0.0.1:{server.port}/1")

@@ -1,4 +1,4 @@
-"""Runs arq's workers, and stands in for arq's pool and jobs. docs/migrating.md has the details."""
+"""Runs arq's workers, and stands in for arq's pool and jobs (docs/how-to/move-from-arq.md)."""
 
 lazy from workqueue.contrib.arq.jobs import Job
 lazy from workqueue.contrib.arq.pool import create_pool

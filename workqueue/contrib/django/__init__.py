@@ -1,4 +1,4 @@
-"""WorkQueue as a Django app, and as a backend for `django.tasks` (docs/django.md)."""
+"""WorkQueue as a Django app, and a backend for `django.tasks` (docs/how-to/use-with-django.md)."""
 
 lazy from workqueue.contrib.django.backend import Backend
 lazy from workqueue.contrib.django.queue import wq

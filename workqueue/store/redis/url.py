@@ -1,4 +1,4 @@
-"""Reading REDIS_URL and the TLS settings. docs/redis.md lists the forms."""
+"""Reading REDIS_URL and the TLS settings. docs/how-to/connect-to-redis.md lists the forms."""
 
 import re
 import ssl

@@ -1,6 +1,6 @@
 """The OpenAPI document, made from the routes and the models that validate.
 
-It gives each value's plain form. The API also takes the looser ones that docs/http.md lists, and it
+It gives each value's plain form. The API also takes looser ones (docs/reference/http.md), and it
 checks what a schema cannot say, such as that a parent exists or that two fields agree.
 """
 
