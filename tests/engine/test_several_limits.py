@@ -73,6 +73,19 @@ def test_many_values_can_wait_for_one_value_of_another_key(project, wq):
     eventually(lambda: project.count("completed") == 200, 25)
 
 
+def test_the_command_changes_only_those_of_a_values_figures_that_it_is_given(project, wq):
+    def figures_after(*flags):
+        assert project.run("limit", "export", "--value", "acme", *flags).returncode == 0
+        (own,) = wq.admin.limits.get("export").values
+        return own.rate_limit, own.max_running
+
+    wq.admin.limits.put("export", {"key": "tenant", "rate_limit": "1/s"})
+
+    assert figures_after("--max-running", 4) == (None, 4)
+    assert figures_after("--rate-limit", "9/s") == ("9/s", 4)
+    assert figures_after("--max-running", "") == ("9/s", None)
+
+
 @pytest.mark.slow
 def test_one_value_gets_its_own_figures_by_every_way_in(project, wq):
     http = project.producer().http

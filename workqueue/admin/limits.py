@@ -38,12 +38,19 @@ class Limits:
         return limits
 
     def get(self, name: str) -> LimitInfo:
-        self._store.add_usage([limit := self._named(name)])
+        self._store.add_usage([limit := self.named(name)])
         return limit
 
-    def changed(self, name: str, changes: dict[str, Any]) -> LimitSpec:
-        """The limit as it is, if there is one, with these fields changed. None removes one."""
-        known = _find(self._read().limits, name)
+    def named(self, name: str) -> LimitInfo:
+        """Without its usage, which takes a look at every value that waits."""
+        if limit := _find(self._read().limits, name):
+            return limit
+        raise NotFound(f"there is no limit on {name[:200]!r}")
+
+    def changed(self, name: str, changes: dict[str, Any], *, value: str | None = None) -> LimitSpec:
+        """The limit as it is, or that value's own figures, with these changes. None removes one."""
+        limit = _find(self._read().limits, name)
+        known = limit.figures_for(value) if limit and value is not None else limit
         fields = known.model_dump(include=set(LimitSpec.model_fields)) if known else {}
         return LimitSpec.parse(fields | changes)
 
@@ -66,20 +73,14 @@ class Limits:
 
     def delete(self, name: str, *, value: KeyValue | None = None) -> None:
         """A limit in the code, if there is one, holds again. A pause ends."""
-        limit, text = self._named(name), _as_text(value)
-        if text is not None and all(each.value != text for each in limit.values):
+        limit, text = self.named(name), _as_text(value)
+        if text is not None and not limit.figures_for(text):
             raise NotFound(f"the limit {limit.name} has no figures for the value {text[:200]!r}")
         if text is None and limit.source == "code" and not limit.paused_until:
             raise Conflict(
                 f"the limit {limit.name} is declared in a worker's code; remove it there"
             )
         self._change(limit.name, None, text)
-
-    def _named(self, name: str) -> LimitInfo:
-        """Without its usage, which takes a look at every value that waits."""
-        if limit := _find(self._read().limits, name):
-            return limit
-        raise NotFound(f"there is no limit on {name[:200]!r}")
 
     def _read(self) -> _Known:
         limits: dict[str, LimitInfo] = {}

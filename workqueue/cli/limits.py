@@ -8,7 +8,6 @@ import click
 from workqueue.cli.base import operator_command
 from workqueue.cli.display import cell, print_json, print_table
 lazy from workqueue.client.app import WorkQueue
-lazy from workqueue.model.limit import LimitSpec
 lazy from workqueue.model.views import LimitInfo
 
 
@@ -63,7 +62,7 @@ def limit(
         app.admin.limits.delete(name, value=value)
         return print_json({"deleted": True}) if as_json else click.echo("Deleted")
     changes = {flag: given or None for flag, given in figures.items() if given not in (None, False)}
-    spec = app.admin.limits.changed(name, changes) if value is None else LimitSpec.parse(figures)
+    spec = app.admin.limits.changed(name, changes, value=value)
     app.registry.check_override(name, spec)
     changed = app.admin.limits.put(name, spec, value=value)
     return print_json(changed) if as_json else _print_limits([changed])

@@ -245,6 +245,9 @@ class LimitInfo(View):
     held: int = Field(0, description="The pending tasks that it would not let start now.")
     busiest: list[ValueUsage] = Field([], description="The values with the most tasks waiting.")
 
+    def figures_for(self, value: str | None) -> ValueLimit | None:
+        return next((each for each in self.values if each.value == value), None)
+
 
 class Spread(View):
     median: float

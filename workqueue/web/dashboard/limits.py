@@ -3,7 +3,6 @@
 from flask import Blueprint, Response, request
 
 from workqueue.errors import InvalidInput
-from workqueue.model.limit import LimitSpec
 from workqueue.web.current import admin, mounted, url_for
 from workqueue.web.dashboard.frame import go_to, page
 
@@ -21,19 +20,16 @@ def listing() -> Response:
 @edits.get("/ui/limits/edit")
 def form(problem: InvalidInput | None = None) -> Response:
     """With `value` in the address, even an empty one, it is for one value of the limit's key."""
-    limit, value = admin().limits.get(request.values.get("name", "")), request.values.get("value")
-    own = next((each for each in limit.values if each.value == value), None)
-    return page(
-        "limit.html", 400 if problem else 200, limit=limit, value=value, own=own, problem=problem
-    )
+    limit, value = admin().limits.named(request.values.get("name", "")), request.values.get("value")
+    return page("limit.html", 400 if problem else 200, limit=limit, value=value, problem=problem)
 
 
 @edits.post("/ui/limits/edit")
 def save() -> Response:
-    name, value = admin().limits.get(request.form.get("name", "")).name, request.form.get("value")
+    name, value = admin().limits.named(request.form.get("name", "")).name, request.form.get("value")
     figures = {field: request.form.get(field, "").strip() or None for field in _FIGURES}
     try:
-        spec = admin().limits.changed(name, figures) if value is None else LimitSpec.parse(figures)
+        spec = admin().limits.changed(name, figures, value=value)
         mounted().wq.registry.check_override(name, spec)
         admin().limits.put(name, spec, value=value)
     except InvalidInput as error:
