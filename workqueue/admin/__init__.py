@@ -56,8 +56,8 @@ class Admin:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store = store
         self._own_queues = list(settings.queues or DEFAULT_WEIGHTS)
-        self._listing = Listing(store, self._own_queues)
-        self.sweeps = Sweeps(store, self._listing)
+        self.listing = Listing(store, self._own_queues)
+        self.sweeps = Sweeps(store, self.listing)
         self.schedules = Schedules(store)
         self.limits = Limits(store)
 
@@ -92,11 +92,11 @@ class Admin:
 
     def tasks(self, **query: Any) -> TaskPage:
         """A page of tasks. It takes the fields of TaskQuery."""
-        return self._listing.page(TaskQuery.parse(query))
+        return self.listing.page(TaskQuery.parse(query))
 
     def count_tasks(self, **filters: Any) -> dict[State, Count]:
         """How many match in each state. It searches about as far as one page does."""
-        return self._listing.count(TaskFilter.parse(filters), self.queue_stats(with_ages=False))
+        return self.listing.count(TaskFilter.parse(filters), self.queue_stats(with_ages=False))
 
     def iter_tasks(self, **filters: Any) -> Iterator[TaskInfo]:
         """Every task that matches, fetched a page at a time."""

@@ -36,6 +36,7 @@ _ASK_PAUSE = 0.01
 class SideEffects(msgspec.Struct):
     """`dependents` are the other tasks that an action cancels, of which some may be `running`.
     `overlaps` are the tasks that it would run again while their last handler runs on.
+    They `are_final` when the question is being asked for the second time.
     """
 
     dependents: int = 0
@@ -45,8 +46,7 @@ class SideEffects(msgspec.Struct):
 
     def outgrow(self, asked: SideEffects) -> bool:
         """A question is asked twice at most, since dependents may keep coming."""
-        self.are_final = self.dependents > asked.dependents and not asked.are_final
-        return self.are_final
+        return self.dependents > asked.dependents and not asked.are_final
 
     @property
     def warning(self) -> str | None:
@@ -134,7 +134,8 @@ class Sweeps:
         if selection.effects.dependents or any(queue.blocked for queue in queues):
             asked, ids = selection.effects, [*ids for ids in selection.ids.values()]
             selection.effects = self.side_effects(selection.action, ids)
-            return selection.effects.outgrow(asked)
+            selection.effects.are_final = selection.effects.outgrow(asked)
+            return selection.effects.are_final
         return False
 
     def apply(self, selection: Selection, on_progress: Callable[[int], None] | None = None) -> int:

@@ -110,7 +110,7 @@ def _actions_for(states: Collection[State]) -> list[Action]:
 def _tab_counts(wanted: TaskFilter, every_match: list[TaskInfo] | None) -> dict[str | None, Count]:
     """A search that fits on one page is not made twice."""
     if every_match is None:
-        counts = admin().count_tasks(**as_query(wanted) | {"state": None})
+        counts = admin().listing.count(wanted.model_copy(update={"state": None}), snapshot().queues)
     else:
         counts = {s: Count(sum(task.state == s for task in every_match)) for s in STATES}
 
