@@ -6,8 +6,9 @@ import pytest
 
 from tests.support.dashboard import dashboard_client, hidden_fields, link, listed_ids, words
 from tests.support.waiting import eventually
+from workqueue.model.counters import SPANS
 from workqueue.model.views import ActivityMinute
-from workqueue.web.dashboard.charts import SPANS, make_charts
+from workqueue.web.dashboard.charts import make_charts
 from workqueue.web.dashboard.wording import duration
 
 
@@ -145,7 +146,8 @@ def test_a_bar_of_the_day_sums_its_minutes_and_keeps_their_greatest_depth():
 
     charts = make_charts(minutes, SPANS["day"])
 
-    assert [bar[1:] for bar in charts.bars] == [(50, 5, 4), (200, 20, 24), (50, 5, None)]
+    figures = [(bar.completed, bar.failed, bar.depth) for bar in charts.bars]
+    assert figures == [(50, 5, 4), (200, 20, 24), (50, 5, None)]
     assert (charts.ended_top, charts.depth_top) == (400, 40)
 
 

@@ -2,20 +2,10 @@
 
 from flask import Blueprint
 
-from workqueue.web.dashboard import (
-    actions,
-    enqueue,
-    fleet,
-    guard,
-    limits,
-    login,
-    overview,
-    task_types,
-    tasks,
-)
+from workqueue.web.dashboard import actions, enqueue, fleet, guard, limits, login, overview, tasks
 
 dashboard = Blueprint("ui", __name__, static_folder="static", static_url_path="/ui/static")
 guard.protect(dashboard)
-for _module in (overview, tasks, task_types, actions, fleet, limits, enqueue, login):
+for _module in (overview, tasks, actions, fleet, limits, enqueue, login):
     dashboard.register_blueprint(_module.pages)
 dashboard.register_blueprint(limits.edits)

@@ -1,8 +1,10 @@
-"""Workers and schedules."""
+"""Workers, types and schedules."""
 
 from flask import Blueprint, Response, request
 
+from workqueue.admin import SpanQuery
 from workqueue.web.current import admin, url_for
+from workqueue.web.dashboard.forms import read_fields
 from workqueue.web.dashboard.frame import go_to, page
 
 pages = Blueprint("fleet", __name__)
@@ -18,6 +20,14 @@ _RUN_NOTICES = {
 @pages.get("/ui/workers")
 def workers() -> Response:
     return page("workers.html")
+
+
+@pages.get("/ui/types")
+def types() -> Response:
+    span, wanted = read_fields(SpanQuery, request.args).span, request.args.get("type")
+    types = admin().types(span, series=True)
+    charted = next((each for each in types if wanted in (None, each.type)), None)
+    return page("types.html", span=span, types=types, wanted=wanted, charted=charted)
 
 
 @pages.get("/ui/schedules")

@@ -4,9 +4,10 @@ from flask import Blueprint, Response, request
 from pydantic import Field
 
 from workqueue.admin import SpanQuery
+from workqueue.model.counters import SPANS
 from workqueue.model.validation import InputModel
 from workqueue.web.current import admin, url_for
-from workqueue.web.dashboard.charts import SPANS, make_charts
+from workqueue.web.dashboard.charts import make_charts
 from workqueue.web.dashboard.forms import read_fields
 from workqueue.web.dashboard.frame import go_to, page, snapshot
 
@@ -23,12 +24,12 @@ class FailuresQuery(InputModel):
 @pages.get("/")
 def home() -> Response:
     span = read_fields(SpanQuery, request.args).span
-    fleet = snapshot()
+    fleet, scale = snapshot(), SPANS[span]
     has_history = any(queue.total_done or queue.total_failed for queue in fleet.queues)
     return page(
         "overview.html",
         span=span,
-        charts=make_charts(admin().activity(SPANS[span].minutes), SPANS[span]),
+        charts=make_charts(admin().activity(scale.slots * scale.slot_seconds // 60), scale),
         failures=admin().failure_groups(_GROUPS_ON_OVERVIEW),
         is_unused=not (has_history or fleet.count(None)),
     )
