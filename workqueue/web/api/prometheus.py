@@ -1,6 +1,7 @@
 """Figures in Prometheus's format: the fleet's from the producer, and each worker's own."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,28 +18,27 @@ _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 1, 2.5, 10, 30, 60, 300, 1800, float(
 _BOUNDS = {floatToGoString(bound): bound for bound in _BUCKETS}  # type: ignore[no-untyped-call]
 
 
+def _family[Kind](kind: Callable[..., Kind], name: str, text: str, *labels: str) -> Kind:
+    return kind(f"workqueue_{name}", text, labels=labels)
+
+
+_gauge = partial(_family, core.GaugeMetricFamily)
+_counter = partial(_family, core.CounterMetricFamily)
+_histogram = partial(_family, core.HistogramMetricFamily)
+
+
 def prometheus_reply(metrics: Iterable[core.Metric]) -> Response:
     registry: Any = SimpleNamespace(collect=lambda: metrics)
     return Response(generate_latest(registry), mimetype="text/plain; version=0.0.4")
 
 
 def fleet_metrics(admin: Admin) -> Iterator[core.Metric]:
-    tasks = core.GaugeMetricFamily(
-        "workqueue_tasks", "Tasks in each state.", labels=["queue", "state"]
-    )
-    oldest = core.GaugeMetricFamily(
-        "workqueue_oldest_wait_seconds", "Wait of the oldest pending task.", labels=["queue"]
-    )
-    ready = core.GaugeMetricFamily(
-        "workqueue_tasks_ready", "Pending tasks that only need a worker.", labels=["queue"]
-    )
-    held_back = core.GaugeMetricFamily(
-        "workqueue_tasks_held_back", "Pending tasks that a limit or pause holds.", labels=["queue"]
-    )
-    paused = core.GaugeMetricFamily("workqueue_queue_paused", "1 while paused.", labels=["queue"])
-    ended = core.CounterMetricFamily(
-        "workqueue_tasks_ended", "Tasks that ever ended.", labels=["queue", "state"]
-    )
+    tasks = _gauge("tasks", "Tasks in each state.", "queue", "state")
+    oldest = _gauge("oldest_wait_seconds", "Wait of the oldest pending task.", "queue")
+    ready = _gauge("tasks_ready", "Pending tasks that only need a worker.", "queue")
+    held_back = _gauge("tasks_held_back", "Pending tasks that a limit or pause holds.", "queue")
+    paused = _gauge("queue_paused", "1 while paused.", "queue")
+    ended = _counter("tasks_ended", "Tasks that ever ended.", "queue", "state")
     for queue in admin.queue_stats():
         for state in STATES:
             tasks.add_metric([queue.name, state], getattr(queue, state))
@@ -56,15 +56,12 @@ def fleet_metrics(admin: Admin) -> Iterator[core.Metric]:
 
 
 def _type_metrics(admin: Admin) -> Iterator[core.Metric]:
-    def gauge(name: str, text: str, *more: str) -> core.GaugeMetricFamily:
-        return core.GaugeMetricFamily(
-            f"workqueue_type_{name}", text, labels=["type", "span", *more]
-        )
-
-    rate = gauge("attempts_per_second", "Attempts that ended, in the whole fleet.")
-    failures = gauge("failure_ratio", "The share of them that failed.")
-    waits = gauge("wait_seconds", "Time from ready to claimed.", "stat")
-    runs = gauge("run_seconds", "Time in the handler.", "stat")
+    rate = _gauge(
+        "type_attempts_per_second", "Attempts that ended, in the whole fleet.", "type", "span"
+    )
+    failures = _gauge("type_failure_ratio", "The share of them that failed.", "type", "span")
+    waits = _gauge("type_wait_seconds", "Time from ready to claimed.", "type", "span", "stat")
+    runs = _gauge("type_run_seconds", "Time in the handler.", "type", "span", "stat")
     for span in SPANS:
         for each in admin.types(span):
             rate.add_metric([each.type, span], each.rate)
@@ -76,27 +73,19 @@ def _type_metrics(admin: Admin) -> Iterator[core.Metric]:
 
 
 def _history_metrics(history: HistoryStats) -> Iterator[core.Metric]:
-    kept = core.GaugeMetricFamily("workqueue_history_bytes", "Ended tasks kept.", labels=["part"])
+    kept = _gauge("history_bytes", "Ended tasks kept.", "part")
     for part in ("completed", "failed", "unread", "needed"):
         kept.add_metric([part], getattr(history, f"{part}_bytes"))
-    trimmed = core.CounterMetricFamily(
-        "workqueue_tasks_trimmed", "Ended tasks trimmed early, for room.", labels=["state"]
-    )
+    trimmed = _counter("tasks_trimmed", "Ended tasks trimmed early, for room.", "state")
     trimmed.add_metric(["completed"], history.trimmed_completed)
     trimmed.add_metric(["failed"], history.trimmed_failed)
     yield from (kept, trimmed)
 
 
 def worker_metrics(reading: Reading) -> Iterator[core.Metric]:
-    attempts = core.CounterMetricFamily(
-        "workqueue_attempts", "Attempts by this worker.", labels=["type", "outcome"]
-    )
-    waits = core.HistogramMetricFamily(
-        "workqueue_wait_seconds", "Time from ready to claimed.", labels=["type"]
-    )
-    runs = core.HistogramMetricFamily(
-        "workqueue_run_seconds", "Time in the handler.", labels=["type"]
-    )
+    attempts = _counter("attempts", "Attempts by this worker.", "type", "outcome")
+    waits = _histogram("wait_seconds", "Time from ready to claimed.", "type")
+    runs = _histogram("run_seconds", "Time in the handler.", "type")
     for task_type, counts in reading.items():
         attempts.add_metric([task_type, "success"], counts.done)
         attempts.add_metric([task_type, "failure"], counts.failed)
