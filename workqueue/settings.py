@@ -28,7 +28,7 @@ from workqueue.errors import SetupError
 from workqueue.model.fields import QueueName
 from workqueue.model.jsontext import MIB
 from workqueue.model.text import one_line
-from workqueue.model.validation import AsNumber, InputModel, Seconds, explain, matching
+from workqueue.model.validation import AnyCase, AsNumber, InputModel, Seconds, explain, matching
 
 logger = logging.getLogger("workqueue")
 
@@ -84,6 +84,7 @@ def _as_public_url(text: str) -> str:
     raise ValueError("must be like https://example.com/jobs, its path of letters, digits and _.~-")
 
 
+OrOff = BeforeValidator(_none_if_off)
 Port = Annotated[int, Field(ge=1, le=65535), AsNumber]
 Count = Annotated[int, Field(ge=1, le=10_000), AsNumber]
 Weights = Annotated[
@@ -96,7 +97,6 @@ Namespace = Annotated[
     ),
 ]
 Memory = Annotated[ByteSize, AfterValidator(_has_a_unit)]
-LogFormat = Annotated[Literal["text", "json"], BeforeValidator(lambda name: str(name).lower())]
 Host = Annotated[
     str,
     AfterValidator(lambda host: host.removeprefix("[").removesuffix("]")),
@@ -116,7 +116,7 @@ class Settings(InputModel):
 
     host: Host = "127.0.0.1"
     port_producer: Port = 8080
-    port_worker: Annotated[Port | None, BeforeValidator(_none_if_off)] = 8081
+    port_worker: Annotated[Port | None, OrOff] = 8081
     api_token: Annotated[SecretStr, AfterValidator(_fits_a_header)] | None = None
     public_url: Annotated[str, AfterValidator(_as_public_url)] | None = None
     http_processes: Count = min(os.cpu_count() or 1, 4)
@@ -129,14 +129,12 @@ class Settings(InputModel):
     child_processes: Count = min(os.cpu_count() or 1, 8)
     burst_tasks: Annotated[int, Field(ge=0), AsNumber] | None = None
     burst_awaits_delayed: bool = False
-    max_tasks: Annotated[
-        Annotated[int, Field(ge=1), AsNumber] | None, BeforeValidator(_none_if_off)
-    ] = None
-    max_memory: Annotated[Memory | None, BeforeValidator(_none_if_off)] = None
+    max_tasks: Annotated[Annotated[int, Field(ge=1), AsNumber] | None, OrOff] = None
+    max_memory: Annotated[Memory | None, OrOff] = None
     grace: Seconds = 25
     lease: Annotated[Seconds, Field(ge=1)] = 60
-    log_file: Annotated[str | None, BeforeValidator(_none_if_off)] = "logs.txt"
-    log_format: LogFormat = "text"
+    log_file: Annotated[str | None, OrOff] = "logs.txt"
+    log_format: Annotated[Literal["text", "json"], AnyCase] = "text"
     task_logs: bool = False
 
     keep_completed: Seconds = DAY
