@@ -83,7 +83,7 @@ class _Section(NamedTuple):
 
     rank: int
     queue: str = ""
-    lowness: int = 0  # its priority, negated
+    negated_priority: int = 0
 
     @property
     def state(self) -> State:
@@ -184,5 +184,5 @@ class Listing:
 
     def _scan(self, section: _Section, wanted: TaskFilter, **step: Any) -> Scan:
         step |= wanted.model_dump(include={"type", "group", "parent", "under", "value"})
-        queue = level_of(section.queue, -section.lowness) or wanted.queue
+        queue = level_of(section.queue, -section.negated_priority) or wanted.queue
         return self._store.scanning.step(wanted.q, section=section.state, queue=queue, **step)

@@ -88,7 +88,7 @@ class Launch:
 
     def _set_up(self, app: WorkQueue) -> WorkQueue:
         app.configure(config=self.config, **self.settings)
-        _ = app.store
+        _ = app.store  # made now, so that a bad REDIS_URL is reported at the start
         app.registry.verify()
         set_up_logging(self.custom_log_dict, app.settings.log_format, verbose=self.verbose)
         if multiprocessing.parent_process() is None:

@@ -81,13 +81,10 @@ def _take_turn(port: int, setting: str) -> socket.socket:
     raise _taken(port, setting)
 
 
-def _with_port(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
 def _reachable(host: str) -> str:
     return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
 
 
 def url_of(settings: Settings, port: int) -> str:
-    return f"http://{_with_port(_reachable(settings.host), port)}"
+    host = _reachable(settings.host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -68,7 +68,10 @@ def _watch_redis(app: WorkQueue) -> None:
         for look in range(_LOOKS_PER_SAMPLE):
             with suppress(WorkQueueError):
                 try:
-                    app.store.check_server() if look else app.admin.activity(0)
+                    if look == 0:
+                        app.admin.activity(0)  # which takes a sample of the depth
+                    else:
+                        app.store.check_server()
                 except RedisUnavailable as error:
                     outage.begin(error)
                 else:

@@ -15,10 +15,10 @@ from workqueue.settings import Settings
 logger = logging.getLogger("workqueue")
 
 _CODE_AND_SETTINGS = (".py", ".env", ".yaml", ".yml", ".toml")
-_is_no_litter = DefaultFilter()
+_is_relevant = DefaultFilter()  # passes over __pycache__, .git, editors' swap files and the like
 
 
-def _counts(watched: Path, log_file: Path, change: Change, name: str) -> bool:
+def _calls_for_reload(watched: Path, log_file: Path, change: Change, name: str) -> bool:
     path = Path(name)
     if path == log_file or not path.is_relative_to(watched):
         return False
@@ -27,7 +27,7 @@ def _counts(watched: Path, log_file: Path, change: Change, name: str) -> bool:
     # Tasks, and a shell's >, write in the working directory, which would reload without end.
     if Path.cwd().is_relative_to(watched) and not name.endswith(_CODE_AND_SETTINGS):
         return False
-    return _is_no_litter(change, str(path.relative_to(watched))) and not path.is_dir()
+    return _is_relevant(change, str(path.relative_to(watched))) and not path.is_dir()
 
 
 def watch_for_changes(
@@ -42,7 +42,7 @@ def watch_for_changes(
         for changes in watch(
             watched if is_folder else watched.parent,
             recursive=is_folder,
-            watch_filter=partial(_counts, watched, log_file),
+            watch_filter=partial(_calls_for_reload, watched, log_file),
             stop_event=exiting,
             ignore_permission_denied=True,
         ):

@@ -30,8 +30,6 @@ routes = Blueprint("tasks", __name__)
 
 _CREATE_ERRORS = (400, 409, 413)
 TaskIds = view_of("TaskIds", ids=list[str])
-
-
 SignalReceipt = view_of("SignalReceipt", duplicate=bool)
 
 
