@@ -32,6 +32,10 @@ def prose_of(page):
     return FENCED.sub("", page.read_text())
 
 
+def links_of(page):
+    return re.findall(r"\]\((?!\w+:)([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", prose_of(page)))
+
+
 def anchors_of(page):
     headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
@@ -62,6 +66,8 @@ def test_the_python_examples_run(page, monkeypatch, fake_queue):
 
     module = ModuleType("page")
     monkeypatch.setitem(sys.modules, "page", module)
+    if page.name == "tutorial.md":
+        monkeypatch.setitem(sys.modules, "shop", module)  # its test imports it by that name
     monkeypatch.setattr(WorkQueue, "__init__", make_fake_app)
     monkeypatch.setattr(TaskHandle, "result", drain_for_result)
     try:
@@ -82,5 +88,16 @@ def test_relative_links_resolve(page):
         target = page.parent / path if path else page
         return target.exists() and (not anchor or anchor in anchors_of(target))
 
-    links = re.findall(r"\]\((?!\w+:)([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", prose_of(page)))
-    assert [link for link in links if not resolves(link)] == []
+    assert [link for link in links_of(page) if not resolves(link)] == []
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    listed = {(index.parent / link.partition("#")[0]).resolve() for link in links_of(index)}
+    assert set(ROOT.glob("docs/**/*.md")) - listed == {index}
+
+
+def test_pages_that_the_source_names_exist():
+    sources = [*ROOT.glob("workqueue/**/*.py"), ROOT / ".env.example", ROOT / "compose.yaml"]
+    named = {path for file in sources for path in re.findall(r"docs/[\w/-]+\.md", file.read_text())}
+    assert [path for path in named if not (ROOT / path).exists()] == []
