@@ -5,6 +5,7 @@ SAVE_FORMAT=2 pytest tests/engine/test_stored_formats.py
 """
 
 import json
+import lzma
 import os
 import time
 from pathlib import Path
@@ -112,15 +113,17 @@ def test_what_this_release_stores_opens(project, wq, server):
 
 
 def restore(server, path):
-    saved = json.loads(path.read_text())
+    data = path.read_bytes()
+    saved = json.loads(lzma.decompress(data) if path.suffix == ".xz" else data)
     for command in saved["commands"]:
         server.client.execute_command(*command)
     # The clock goes back to that day, or retention would have emptied the history.
     offset = saved["saved_at"] - round(time.time() * 1000)
     server.client.hset("{task_queue}:meta", "clock_offset", offset)
+    return saved
 
 
-@pytest.mark.parametrize("path", sorted(FORMATS.glob("*.json")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(FORMATS.glob("?.json")), ids=lambda path: path.stem)
 def test_what_each_release_stored_opens(project, wq, server, path):
     restore(server, path)
 
