@@ -1,7 +1,7 @@
 """Saves what 0.1.0 stores for features.py, and what it says of that. Run it on that release:
 
-mkdir /tmp/old && git archive fd68486 | tar -xC /tmp/old
-PYTHONPATH=/tmp/old python tests/engine/formats/make_1.py
+mkdir ../old && git archive fd68486 | tar -xC ../old
+PYTHONPATH=../old python tests/engine/formats/make_1.py
 """
 
 import json
