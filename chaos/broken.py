@@ -14,7 +14,7 @@ BREAKAGE_VARIABLE = "CHAOS_BREAKAGE"
 # What recovery does with a dead worker's task, instead of queueing it again.
 _RECOVERIES = {
     "strand": "states.leave(ctx, task) task.state = 'pending'",
-    "lose": "endings.finish(ctx, {ids = {task.id}, queue = task.queue, has_extra = true}, "
+    "lose": "endings.finish(ctx, {ids = {task.id}, queue = task.queue, mark = '+'}, "
     "'completed', {})",
 }
 BREAKAGES = [*_RECOVERIES, "blame"]

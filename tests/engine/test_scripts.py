@@ -1,11 +1,13 @@
 """The Lua engine's own rules: errors, the order of writes, and shortcuts that change nothing."""
 
+import json
 import re
 
 import pytest
 
 from chaos.leaks import lasting_keys
-from tests.engine.jobs import TARGET, starts
+from tests.engine import keyed
+from tests.engine.jobs import starts
 from tests.engine.test_stored_formats import dump
 from tests.support.waiting import eventually
 from workqueue import WorkQueue
@@ -99,20 +101,49 @@ def test_both_enqueue_scripts_store_the_same(project, server):
     assert "pending low X a%20job" in looks[0]
 
 
-def test_a_task_ends_the_same_in_a_batch_as_on_its_own(project, server):
+@pytest.mark.parametrize(
+    ("task_type", "options"),
+    [("job", {}), ("job", {"id": "f" * 24, "unique": "a", "expires": 600}), ("ship", {})],
+    ids=["plain", "with options", "ordered"],
+)
+def test_a_task_ends_the_same_in_a_batch_as_on_its_own(project, server, task_type, options):
     looks = []
-    # A chosen id gives a task a fingerprint, so it cannot share a status with others.
-    for task_id in (None, "f" * 24):
-        WorkQueue(server.url).enqueue("job", id=task_id)
-        assert project.run("worker", TARGET, "--burst").returncode == 0
-        weight = int(server.client.hget("{task_queue}:meta", "bytes:unread"))
-        look = re.sub(r'completed\+|\{"fingerprint":"X"\}|"pid":\d+', _unmarked, stored(server))
+    for is_alone in (False, True):
+        handle = WorkQueue(server.url).enqueue(task_type, **options)
+        if is_alone:
+            _give_unknown_extra(server.client, handle.id)
+        assert project.run("worker", keyed.TARGET, "--burst").returncode == 0
+        assert server.client.hget("{task_queue}:places", handle.id).count(b"+") == is_alone
+        assert handle.get().expires_at is None
+        weight = int(server.client.hget("{task_queue}:meta", "bytes:with_result"))
+        look = re.sub(r'(?<=completed)[*+]|(?<=X )\{".*?\}|"pid":\d+', "", stored(server))
         # The weight and size are taken from the entry in one case, and the body in the other.
-        looks.append((re.sub(rf"{weight}|(?<=job - )\d+", "N", look), weight))
+        looks.append((re.sub(rf"{weight}|(?<={task_type} - )\d+", "N", look), weight))
 
     assert looks[0][0] == looks[1][0]
     assert looks[0][1] == pytest.approx(looks[1][1], abs=100)
 
 
-def _unmarked(found):
-    return "completed" if found[0] == "completed+" else ""
+def _give_unknown_extra(client, task_id):
+    """No batch can take a task that has one."""
+    *fields, extra = client.hget("{task_queue}:records", task_id).decode().split(" ", 5)
+    extra = json.dumps(json.loads(extra or "{}") | {"unknown": 1}, separators=",:")
+    client.hset("{task_queue}:records", task_id, " ".join([*fields, extra]))
+    status = client.hget("{task_queue}:places", task_id).decode()
+    client.hset("{task_queue}:places", task_id, re.sub(r"^pending\*?", "pending+", status))
+
+
+def test_deleting_a_task_that_completed_in_a_batch_frees_nothing_again(project, wq):
+    project.worker(keyed.TARGET)
+    first = wq.enqueue("ship", unique="a")
+    first.result(10)
+    second = wq.enqueue("ship", {"until": "go"}, unique="a")
+    eventually(lambda: starts(project, second))
+    third = wq.enqueue("ship")
+
+    wq.admin.delete(first.id)
+
+    assert wq.enqueue("ship", unique="a").id == second.id
+    assert wq.enqueue("job").result(10)
+    assert second.id in third.get().waiting_for
+    assert [limit.running for limit in wq.admin.limits.all() if "ship" in limit.types] == [1]

@@ -35,7 +35,7 @@ for _, run in ipairs(runs) do
   for i = 1, run.count do
     local id, body, ready_at = args[at], args[at + 1], format.next_ready_at(ctx)
     entries[i] = format.entry(id, ready_at, ctx.now_text, retries, '', body)
-    statuses[at - 1], statuses[at] = id, format.listed_status(queue, ready_at, task_type)
+    statuses[at - 1], statuses[at] = id, format.listed_status(format.PLAIN, queue, ready_at, task_type)
     records[at - 1], records[at] = id, format.record(ready_at, task_type, retries, #body, ctx.now_text, '')
     at = at + 2
   end

@@ -70,7 +70,7 @@ local function scan_pending()
     end
   end
 
-  entries.walk(ctx, input.queue, reached, input.most, function(kind, id, entry, _, has_extra)
+  entries.walk(ctx, input.queue, reached, input.most, function(kind, id, entry, _, mark)
     if kind == entries.BARE then
       reply.bare, reply.cursor = taken + reached, util.digits(taken + reached) .. ' ' .. util.digits(latest)
       return true
@@ -79,8 +79,8 @@ local function scan_pending()
     if ready_at then catch_up(ready_at) end
     if must_end then return true end
     latest, reached = math.max(latest, ready_at or 0), reached + 1
-    -- The entry of a task with no extra has all that a filter needs.
-    visit(ready_at and (not input.type or kind == input.type) and (has_extra and tasks.load(ctx, id) or
+    -- The entry of a task that can move in a batch has all that a filter needs.
+    visit(ready_at and (not input.type or kind == input.type) and (mark == format.ALONE and tasks.load(ctx, id) or
       {id = id, queue = input.queue, type = kind, body = entry, size = #entry, extra = tasks.NO_EXTRA}))
     return must_end
   end)

@@ -32,6 +32,11 @@ function deadlines.of(task)
   return not task.extra.interrupted and task.extra.deadline or nil
 end
 
+-- For each of these waiting tasks, its deadline as text, or false.
+function deadlines.of_each(ctx, ids)
+  return ctx:read_many('ZMSCORE', ctx.keys.deadlines, ids)
+end
+
 function deadlines.has_passed(ctx, task)
   return (deadlines.of(task) or math.huge) <= ctx.now
 end

@@ -35,7 +35,20 @@ function endings.let_go(ctx, task)
   if task.extra.maps and task.state ~= 'failed' then children.drop(ctx, task) end
 end
 
-local function end_with_extra(ctx, task, state, outcome)
+-- The same for claimed tasks with light extras, and their slots too.
+local function let_go_together(ctx, batch)
+  local holders = {}
+  for _, task in ipairs(tasks.read_batch(ctx, batch)) do
+    local extra = task.extra
+    if extra.slot then limits.free_slots(ctx, task) end
+    if extra.turn then limits.give_up_turn(ctx, task) end
+    if extra.deadline then deadlines.stop(ctx, task) end
+    if extra.unique then holders[#holders + 1] = task end
+  end
+  unique.drop_keys(ctx, holders)
+end
+
+local function end_alone(ctx, task, state, outcome)
   local extra, result = task.extra, outcome.results and outcome.results[task.id]
   task.size = task.size + #(result or '')
   local size = task.size + #(outcome.reason or '') + (state ~= 'completed' and extra.parents or 0) * PARENT_OVERHEAD +
@@ -59,9 +72,10 @@ end
 -- (id -> JSON, for all of them or none); for `failed`, a group; for `canceled`, a reason.
 function endings.finish(ctx, batch, state, outcome)
   local ids, results = batch.ids, outcome.results
-  if batch.has_extra then
-    for _, task in ipairs(batch.tasks or tasks.load_many(ctx, ids)) do end_with_extra(ctx, task, state, outcome) end
+  if batch.mark == format.ALONE then
+    for _, task in ipairs(batch.tasks or tasks.load_many(ctx, ids)) do end_alone(ctx, task, state, outcome) end
   else
+    if batch.mark == format.LIGHT then let_go_together(ctx, batch) end
     states.move_batch(ctx, batch, state, ended_lease(ctx, batch.lease, outcome.size, results and 'unread'))
   end
   for i = 1, results and #ids or 0 do ctx:write('HSET', ctx.keys.results, ids[i], results[ids[i]]) end
@@ -73,7 +87,7 @@ function endings.finish(ctx, batch, state, outcome)
 end
 
 local function batch_of(task)
-  return {ids = {task.id}, tasks = {task}, queue = task.queue, has_extra = true}
+  return {ids = {task.id}, tasks = {task}, queue = task.queue, mark = format.ALONE}
 end
 
 -- For a success under a `lease` that the task no longer has.

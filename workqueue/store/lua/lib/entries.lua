@@ -20,12 +20,12 @@ function entries.of(ctx, task)
   return format.entry(task.id, task.ready_at, task.created, extra.left or task.retries, counts, tasks.body(ctx, task))
 end
 
--- Reads a few entries from position `from`. Returns them, their ids, their kinds, and which have an
--- extra. A kind is the task's type, or STALE, or BARE for an entry that came from another client
+-- Reads a few entries from position `from`. Returns them, their ids, their kinds, and their marks
+-- (see format.lua). A kind is the task's type, or STALE, or BARE for an entry that came from another client
 -- (or whose task has vanished). Entries can be 1 MiB each, so more are read only if they prove small.
 function entries.read(ctx, queue, from, wanted)
   local texts = ctx:call('LRANGE', ctx.keys.list(queue), from, from + math.min(wanted, ctx.entries_per_read) - 1)
-  local ids, ready_ats, has_extra, size = {}, {}, {}, 0
+  local ids, ready_ats, marks, size = {}, {}, {}, 0
   local match, listed_status, head = string.match, format.listed_status, format.ENTRY_HEAD
   for i = 1, #texts do
     local id, ready_at = match(texts[i], head)
@@ -35,15 +35,15 @@ function entries.read(ctx, queue, from, wanted)
   if size > 0 then
     ctx.entries_per_read = math.min(math.ceil(#texts * util.STEP_BYTES / 4 / size), entries.READ_CHUNK)
   end
-  local kinds, last_type = ctx:read_many('HMGET', ctx.keys.statuses, ids), ''
+  local kinds, last_type, last_mark = ctx:read_many('HMGET', ctx.keys.statuses, ids), '', format.PLAIN
   for i = 1, #texts do
-    -- Most tasks are of the type before them, and that is quicker to confirm than to read.
-    if kinds[i] == listed_status(queue, ready_ats[i], last_type) then
-      kinds[i] = last_type
+    -- Most tasks are like the one before them, and that is quicker to confirm than to read.
+    if kinds[i] == listed_status(last_mark, queue, ready_ats[i], last_type) then
+      kinds[i], marks[i] = last_type, last_mark
     else
       local mark, its_queue, ready_at, task_type = match(kinds[i] or '', format.LISTED_STATUS)
       if ready_at == ready_ats[i] and its_queue == queue then
-        kinds[i], has_extra[i], last_type = task_type, mark == '+', task_type
+        kinds[i], marks[i], last_type, last_mark = task_type, mark, task_type, mark
       else
         local is_stale = ids[i] ~= '' and
           ctx:call('SISMEMBER', ctx.keys.stale .. queue, ids[i] .. ' ' .. ready_ats[i]) == 1
@@ -51,17 +51,17 @@ function entries.read(ctx, queue, from, wanted)
       end
     end
   end
-  return texts, ids, kinds, has_extra
+  return texts, ids, kinds, marks
 end
 
--- Calls visit(kind, id, entry, position, has_extra) on up to `most` entries, until it returns true.
+-- Calls visit(kind, id, entry, position, mark) on up to `most` entries, until it returns true.
 function entries.walk(ctx, queue, from, most, visit)
   local position = from
   while position < from + most and not ctx:step_is_full() do
-    local texts, ids, kinds, has_extra = entries.read(ctx, queue, position, from + most - position)
+    local texts, ids, kinds, marks = entries.read(ctx, queue, position, from + most - position)
     if #texts == 0 then return end
     for i = 1, #texts do
-      if visit(kinds[i], ids[i], texts[i], position, has_extra[i]) then return end
+      if visit(kinds[i], ids[i], texts[i], position, marks[i]) then return end
       position = position + 1
     end
   end

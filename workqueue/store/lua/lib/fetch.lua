@@ -61,6 +61,11 @@ local function sort(ctx, queues)
   ctx.bytes_handled = 0
 end
 
+local function add_to_runs(runs, queue, count)
+  local last = runs[#runs]
+  if last and last[1] == queue then last[2] = last[2] + count else runs[#runs + 1] = {queue, count} end
+end
+
 -- Stride scheduling: the queue with the lowest pass is next, and pays 1 / weight for a task.
 -- Returns the pass that it has reached. Queues that run dry leave `open`.
 local function share_out(ctx, open)
@@ -76,7 +81,8 @@ local function share_out(ctx, open)
     local source, share, before = open[best], open[best].share, #fetch.claimed
     local is_strict = fetch.strict or source.lower
     if sources.take(ctx, source, most) then
-      reached, fetch.runs[#fetch.runs + 1] = share.pass, {share.name, #fetch.claimed - before}
+      reached = share.pass
+      add_to_runs(fetch.runs, share.name, #fetch.claimed - before)
       share.pass, share.turn = share.pass + (#fetch.claimed - before) / share.weight, share.turn + 1
     elseif not admission.has_budget(ctx) or (is_strict and not source.is_empty) or source.has_bare_head then
       break
@@ -114,8 +120,9 @@ function fetching.run(ctx, worker, fetch)
   local open = open_sources(ctx, levels)
   local reached = share_out(ctx, open)
   for _, queue in ipairs(levels) do
-    if queue.batch and #queue.batch > 0 then
-      states.move_batch(ctx, {state = 'pending', queue = queue.name, ids = queue.batch}, 'active', fetch.lease)
+    for mark, ids in pairs(queue.batches or {}) do
+      local batch = {state = 'pending', mark = mark, queue = queue.name, ids = ids}
+      if ids[1] then states.move_batch(ctx, batch, 'active', fetch.lease) end
     end
   end
   states.commit(ctx)

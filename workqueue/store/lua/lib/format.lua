@@ -6,8 +6,9 @@
 -- A listed task's detail is "ready_at type". A claimed or ended one's is its lease, "worker token
 -- started ended weight", where weight is what it counts for in the history's budget. Tasks that
 -- are claimed or completed together share one status, so they move without their records being
--- read. A `+` after the state says that a task cannot, because its record has an `extra`. A
--- completed task has no token; if it has a result, that field names its index.
+-- written. A mark after the state tells of an `extra` in the record: `*` if the task can still move
+-- with others, and `+` if it cannot. A completed task has no token; if it has a result, that field
+-- names its index.
 --
 -- `ready_at` is in microseconds, and other times in milliseconds. `type` is percent-encoded.
 -- `retries` is the count it began with. A field with no value is `-`. `extra` is JSON with any of:
@@ -24,7 +25,23 @@ local format = {
   VERSION = 2, ENDED = {completed = true, failed = true, canceled = true},
   COMPLETED_INDEXES = {'completed', 'with_result', 'unread'},
   ANY_TYPE = '*', EMPTY_TYPE = '%',
+  PLAIN = '', LIGHT = '*', ALONE = '+',
 }
+
+-- The extras that a batch can handle. Those that are `true` count for nothing once it has completed.
+format.LIGHT_FIELDS = {
+  fingerprint = false, expires = false, unique = false, deadline = true, slot = true, booked = true, turn = true,
+}
+
+-- Workers of format 1 know only `+`.
+function format.mark_for(ctx, extra)
+  local mark = format.PLAIN
+  for name in pairs(extra) do
+    if format.LIGHT_FIELDS[name] == nil or ctx.is_old_format then return format.ALONE end
+    mark = format.LIGHT
+  end
+  return mark
+end
 
 -- It rises within a call too, so that it gives the order of tasks.
 function format.next_ready_at(ctx)
@@ -37,21 +54,21 @@ function format.lease(worker, token, started, ended, weight)
           line = worker .. ' ' .. token .. ' ' .. started .. ' ' .. ended .. ' ' .. weight}
 end
 
-function format.status(state, queue, lease, has_extra)
-  return state .. (has_extra and '+ ' or ' ') .. queue .. ' ' .. (lease and lease.line or '-')
+function format.status(state, mark, queue, lease)
+  return state .. mark .. ' ' .. queue .. ' ' .. (lease and lease.line or '-')
 end
 
-function format.listed_status(queue, ready_at, task_type, has_extra)
-  return (has_extra and 'pending+ ' or 'pending ') .. queue .. ' ' .. ready_at .. ' ' .. task_type
+function format.listed_status(mark, queue, ready_at, task_type)
+  return 'pending' .. mark .. ' ' .. queue .. ' ' .. ready_at .. ' ' .. task_type
 end
 
--- Matches its mark of an extra, queue, ready_at and type.
-format.LISTED_STATUS = '^pending(%+?) ([^ ]+) (%d+) (.*)'
+-- Matches its mark, queue, ready_at and type.
+format.LISTED_STATUS = '^pending([*+]?) ([^ ]+) (%d+) (.*)'
 
--- Returns state, queue, has_extra and maybe lease, in a table.
+-- Returns state, mark, queue and maybe lease, in a table.
 function format.parse_status(line)
-  local state, mark, queue, detail = string.match(line, '^(%l+)(%+?) ([^ ]+) (.*)$')
-  local status = {state = state, queue = queue, has_extra = mark == '+', lease = false}
+  local state, mark, queue, detail = string.match(line, '^(%l+)([*+]?) ([^ ]+) (.*)$')
+  local status = {state = state, mark = mark, queue = queue, lease = false}
   if state == 'active' or format.ENDED[state] then
     status.lease = format.lease(string.match(detail, '^(%S+) (%S+) (%S+) (%S+) (%S+)$'))
   end

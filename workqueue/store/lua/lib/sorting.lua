@@ -5,6 +5,7 @@
 -- id that stands there, which shows if another client has changed the list; and the latest ready_at.
 local admission = require('lib.admission')
 local buckets = require('lib.buckets')
+local deadlines = require('lib.deadlines')
 local entries = require('lib.entries')
 local tasks = require('lib.tasks')
 local util = require('lib.util')
@@ -58,12 +59,15 @@ function sorting.sort_type_sets(ctx, source)
   end
 end
 
--- The tasks of those entries whose type has a rule, by position.
+-- The tasks of those entries that are under a limit, or have yet to get their type's deadline, by position.
 local function load_ruled(ctx, ids, kinds)
-  local positions, wanted, found = {}, {}, {}
+  local positions, wanted, found, their_deadlines = {}, {}, {}, nil
   for i, kind in ipairs(kinds) do
     local route = type(kind) == 'string' and admission.route_for(ctx, kind)
-    if route and (route.limits or route.expires) then positions[#positions + 1], wanted[#wanted + 1] = i, ids[i] end
+    if route and route.expires then their_deadlines = their_deadlines or deadlines.of_each(ctx, ids) end
+    if route and (route.limits or route.expires and not their_deadlines[i]) then
+      positions[#positions + 1], wanted[#wanted + 1] = i, ids[i]
+    end
   end
   for i, task in ipairs(tasks.load_many(ctx, wanted)) do found[positions[i]] = task end
   return found

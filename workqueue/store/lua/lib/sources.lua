@@ -1,7 +1,9 @@
 -- Taking from one queue: its wait sets and its list. A source is a queue with a fetch's position in it.
 local admission = require('lib.admission')
+local deadlines = require('lib.deadlines')
 local entries = require('lib.entries')
 local format = require('lib.format')
+local limits = require('lib.limits')
 local sorting = require('lib.sorting')
 local tasks = require('lib.tasks')
 local turns = require('lib.turns')
@@ -60,16 +62,25 @@ local function claim_or_hold_back(ctx, source, task, route, entry)
   end
 end
 
--- Tasks with no extra and no rule are only noted in source.batch, and move together later.
+-- Whether a task's record needs no change when it is claimed, and its worker no word of a deadline.
+local function may_join_batch(ctx, source, ids, at, mark, route)
+  if mark ~= format.LIGHT then return mark == format.PLAIN and not route.expires end
+  source.deadlines = source.deadlines or deadlines.of_each(ctx, ids)
+  local deadline = source.deadlines[at]
+  if deadline then return tonumber(deadline) >= ctx.now + limits.LATEST_START end
+  return not route.expires
+end
+
+-- Most tasks are only noted in source.batches, by their mark, and move together later.
 local function take_from_list(ctx, source, most)
-  local fetch, routes, batch = ctx.fetch, ctx.fetch.routes, source.batch
+  local fetch, routes = ctx.fetch, ctx.fetch.routes
   local claimed, room, popped = fetch.claimed, fetch.room, fetch.popped
-  local goal, texts, ids, kinds, has_extra, at = #claimed + most, unpack(source.chunk)
+  local goal, texts, ids, kinds, marks, at = #claimed + most, unpack(source.chunk)
   while not source.list_is_done and #claimed < goal do
     if at > #texts then
       if not admission.has_budget(ctx) then break end
-      texts, ids, kinds, has_extra = entries.read(ctx, source.name, source.popped, fetch.wanted + fetch.passed_over)
-      at = 1
+      texts, ids, kinds, marks = entries.read(ctx, source.name, source.popped, fetch.wanted + fetch.passed_over)
+      at, source.deadlines = 1, nil
     end
     local id, kind = ids[at], kinds[at]
     local route = routes[kind] or type(kind) == 'string' and admission.route_for(ctx, kind)
@@ -86,7 +97,8 @@ local function take_from_list(ctx, source, most)
       if kind == entries.STALE then
         entries.forget_stale(ctx, source.name, texts[at])
         fetch.passed_over = fetch.passed_over + 1
-      elseif free and free > 0 and not (has_extra[at] or route.expires) then
+      elseif free and free > 0 and may_join_batch(ctx, source, ids, at, marks[at], route) then
+        local batch = source.batches[marks[at]]
         popped[id], batch[#batch + 1] = true, id
         admission.count_claim(fetch, texts[at], route.pool)
       else
@@ -96,7 +108,7 @@ local function take_from_list(ctx, source, most)
       at, source.popped = at + 1, source.popped + 1
     end
   end
-  source.chunk = {texts, ids, kinds, has_extra, at}
+  source.chunk = {texts, ids, kinds, marks, at}
   return #claimed > goal - most
 end
 
@@ -111,7 +123,7 @@ function sources.open(ctx, queue)
   queue.is_empty = not ctx:exists(ctx.keys.list(queue.name), held_back)
   if queue.is_empty then return nil end
   queue.has_wait_sets = ctx:exists(held_back)
-  queue.chunk, queue.popped, queue.batch = {{}, {}, {}, {}, 1}, 0, {}
+  queue.chunk, queue.popped, queue.batches = {{}, {}, {}, {}, 1}, 0, {[format.PLAIN] = {}, [format.LIGHT] = {}}
   return queue
 end
 

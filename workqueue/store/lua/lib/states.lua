@@ -37,7 +37,7 @@ end
 function states.move_batch(ctx, batch, state, lease)
   states.unindex(ctx, batch, batch.ids)
   index(ctx, state, batch.queue, batch.ids, lease)
-  ctx:write_each('HSET', ctx.keys.statuses, batch.ids, nil, format.status(state, batch.queue, lease, batch.has_extra))
+  ctx:write_each('HSET', ctx.keys.statuses, batch.ids, nil, format.status(state, batch.mark, batch.queue, lease))
 end
 
 function states.leave(ctx, task)

@@ -8,10 +8,16 @@ local LOST_BODY = '{"type":"","invalid":"its stored JSON has vanished from Redis
 
 local function parse(id, status, record)
   local ready_at, task_type, retries, size, created, extra = format.parse_record(record)
+  extra = extra == '' and tasks.NO_EXTRA or cjson.decode(extra)
+  if status.state == 'completed' and status.mark == format.LIGHT then
+    -- A batch completes without its records being written.
+    for name in pairs(extra) do
+      if format.LIGHT_FIELDS[name] then extra[name] = nil end
+    end
+  end
   return {
     id = id, state = status.state, queue = status.queue, lease = status.lease, ready_at = ready_at,
-    type = task_type, retries = retries, size = size, created = created, changed = false,
-    extra = extra == '' and tasks.NO_EXTRA or cjson.decode(extra),
+    type = task_type, retries = retries, size = size, created = created, extra = extra, changed = false,
   }
 end
 
@@ -32,6 +38,16 @@ end
 
 function tasks.load(ctx, id)
   return ctx.loaded[id] or tasks.load_many(ctx, {id})[1]
+end
+
+-- Copies that are never saved, for a batch that is about to move.
+function tasks.read_batch(ctx, batch)
+  local found = ctx:read_many('HMGET', ctx.keys.records, batch.ids)
+  for i, id in ipairs(batch.ids) do
+    found[i] = parse(id, batch, found[i] or BLANK_RECORD)
+    found[i].changed = true
+  end
+  return found
 end
 
 -- An id whose task has vanished would otherwise stand at the index's head for ever.
@@ -83,12 +99,12 @@ end
 function tasks.save(ctx)
   for _, task in ipairs(ctx.changed) do
     if ctx.loaded[task.id] == task then
-      local has_extra, is_listed = next(task.extra) ~= nil, task.state == 'pending' and not task.extra.lane
+      local mark, is_listed = format.mark_for(ctx, task.extra), task.state == 'pending' and not task.extra.lane
       ctx:write('HSET', ctx.keys.statuses, task.id,
-        is_listed and format.listed_status(task.queue, task.ready_at, task.type, has_extra) or
-        format.status(task.state, task.queue, task.lease, has_extra))
+        is_listed and format.listed_status(mark, task.queue, task.ready_at, task.type) or
+        format.status(task.state, mark, task.queue, task.lease))
       ctx:write('HSET', ctx.keys.records, task.id, format.record(task.ready_at, task.type, task.retries,
-        task.size, task.created, has_extra and cjson.encode(task.extra) or ''))
+        task.size, task.created, mark == format.PLAIN and '' or cjson.encode(task.extra)))
     end
   end
   ctx.loaded, ctx.changed = {}, {}

@@ -2,6 +2,7 @@
 -- Each local trim_ function does one step, and returns true if there may be more to do.
 local dependencies = require('lib.dependencies')
 local failures = require('lib.failures')
+local format = require('lib.format')
 local history = require('lib.history')
 local references = require('lib.references')
 local results = require('lib.results')
@@ -52,7 +53,7 @@ end
 local function forget(ctx, batches)
   local count = 0
   for _, batch in ipairs(batches) do
-    if batch.has_extra then
+    if batch.mark == format.ALONE then
       for _, task in ipairs(tasks.load_many(ctx, batch.ids)) do
         if ctx:step_is_full() then return count end
         history.purge(ctx, task, FATE)

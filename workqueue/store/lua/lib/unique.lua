@@ -13,11 +13,11 @@ end
 
 -- Format 1 stored a key under its digest alone.
 local function fields_for(task_type, digest)
-  return {unique.field(task_type, digest), digest}
+  return unique.field(task_type, digest), digest
 end
 
 function unique.holder(ctx, task_type, digest)
-  for _, id in ipairs(ctx:read_many('HMGET', ctx.keys.unique, fields_for(task_type, digest))) do
+  for _, id in ipairs(ctx:read_many('HMGET', ctx.keys.unique, {fields_for(task_type, digest)})) do
     local task = id and tasks.load(ctx, id)
     if task and not format.ENDED[task.state] and task.type == task_type and task.extra.unique == digest then
       cleared.check(ctx, task.queue)
@@ -37,16 +37,22 @@ function unique.follow_up_of(ctx, task)
   return follow_up and follow_up.extra.follows == task.id and follow_up or nil
 end
 
--- For a task that has ended or is being deleted.
-function unique.release(ctx, task)
-  local fields, was_holder = fields_for(task.type, task.extra.unique), false
-  for i, id in ipairs(ctx:read_many('HMGET', ctx.keys.unique, fields)) do
-    if id == task.id then
-      ctx:write('HDEL', ctx.keys.unique, fields[i])
+-- Returns true if any of these tasks held its key.
+function unique.drop_keys(ctx, ended)
+  local fields, was_holder = {}, false
+  for i, task in ipairs(ended) do fields[2 * i - 1], fields[2 * i] = fields_for(task.type, task.extra.unique) end
+  for at, id in ipairs(ctx:read_many('HMGET', ctx.keys.unique, fields)) do
+    if id and id == ended[math.ceil(at / 2)].id then
+      ctx:write('HDEL', ctx.keys.unique, fields[at])
       was_holder = true
     end
   end
-  local follow_up = unique.follow_up_of(ctx, task)
+  return was_holder
+end
+
+-- For a task that has ended or is being deleted.
+function unique.release(ctx, task)
+  local was_holder, follow_up = unique.drop_keys(ctx, {task}), unique.follow_up_of(ctx, task)
   if not follow_up then return end
   tasks.set(ctx, follow_up, 'follows', nil)
   if was_holder then unique.hold(ctx, follow_up) end
