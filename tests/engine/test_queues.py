@@ -90,3 +90,13 @@ def test_a_batch_that_meets_a_key_of_another_type_stores_nothing(wq, server, opt
 
     assert server.client.llen("task_queue") == 0
     assert server.client.keys("{task_queue}:queue:queue-*") == []
+
+
+def test_a_worker_far_from_redis_claims_further_ahead(new_project, proxy, wq, server):
+    new_project(proxy.url).worker(TARGET)
+    proxy.lag = 0.03
+    wq.enqueue_many([{"type": "job", "payload": {"sleep": 0.02}}] * 500)
+    [held] = eventually(lambda: server.client.keys("{task_queue}:held:*"))
+
+    # Nearby, its three threads would hold these three and as many that have just ended.
+    eventually(lambda: server.client.scard(held) > 10)

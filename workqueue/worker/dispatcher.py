@@ -13,6 +13,7 @@ from workqueue.store.protocol import Pool as PoolName
 from workqueue.store.protocol import decode_entry
 from workqueue.worker.acks import Acks
 from workqueue.worker.failures import log_failure
+from workqueue.worker.horizon import Horizon
 from workqueue.worker.pools.base import Pool, Post
 from workqueue.worker.pools.child import AppLoader
 from workqueue.worker.pools.coroutines import CoroutinePool
@@ -26,8 +27,6 @@ from workqueue.worker.suspects import Suspects, failure_for_crash
 logger = logging.getLogger("workqueue")
 
 NEVER = float("inf")
-# A claimed task that has not started after this long is given back for others to take.
-_MAX_READY_SECONDS = 0.05
 # Stalls put a time-out off by no more than this, in case the attempt itself is their cause.
 _MAX_EXCUSED = 300
 _RECHECK = 0.05
@@ -69,6 +68,7 @@ class Dispatcher:
         self.allowance = sys.maxsize  # how many more tasks it may claim
         self.next_deadline = NEVER
         self.start_window = StartWindow()
+        self.horizon = Horizon()
 
     def start(self) -> None:
         for pool in self.pools.values():
@@ -142,7 +142,7 @@ class Dispatcher:
 
     def _watch_start(self, last: Attempt) -> None:
         self._last_fetched.append(last)
-        self.next_deadline = min(self.next_deadline, last.claim.received + _MAX_READY_SECONDS)
+        self.next_deadline = min(self.next_deadline, last.claim.received + self.horizon.patience)
 
     def collect(self, attempts: list[Attempt]) -> None:
         """Takes what the pools have finished with, started or not."""
@@ -154,7 +154,7 @@ class Dispatcher:
         for name, pool in self._pool_for.items():
             if ended := [attempt for attempt in ran if attempt.handler.pool == name]:
                 pool.load, pool.ended = pool.load - len(ended), pool.ended + len(ended)
-                pool.tune_prefetch(ended)
+                pool.tune_prefetch(ended, self.horizon.seconds)
         if suspended := [attempt for attempt in ran if attempt.awaits is not None]:
             ran = [attempt for attempt in ran if attempt.awaits is None]
             for attempt in suspended:
@@ -170,7 +170,7 @@ class Dispatcher:
         waiting = [last for last in self._last_fetched if not last.started and last in self.held]
         self._last_fetched = []
         for last in waiting:
-            if last.claim.received + _MAX_READY_SECONDS <= now:
+            if last.claim.received + self.horizon.patience <= now:
                 self._give_back(self._pool_for[last.handler.pool].take_back())
             else:
                 self._watch_start(last)

@@ -92,6 +92,7 @@ class Fetcher:
 
         sent_at = monotonic()
         reply = self._round_trip(fetch, wake)
+        self._dispatcher.horizon.note_round_trip(monotonic() - sent_at)
         self._was_woken |= wake
         if is_due:
             self._task_due = NEVER

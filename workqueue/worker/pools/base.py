@@ -13,8 +13,6 @@ from workqueue.model.health import Stall
 from workqueue.worker.runtime import Runtime
 from workqueue.worker.thread_clock import ThreadClock
 
-# Tasks are prefetched only if they should start within this many seconds.
-_HORIZON = 0.005
 _MAX_PREFETCH = 1000
 _RAMP = 16
 _MAX_PREFETCH_BYTES = 8 * 1024 * 1024
@@ -132,11 +130,11 @@ class Pool(ABC):
         for attempt in self._empty_ready():
             self._post(attempt)
 
-    def tune_prefetch(self, ended: list[Attempt]) -> None:
+    def tune_prefetch(self, ended: list[Attempt], horizon: float) -> None:
         count, seconds = len(ended), sum([each.ended - each.started for each in ended])
         waited, before = ended[-1].started - ended[-1].claim.received, self._prefetch
-        by_waiting = before * _HORIZON / waited if waited > _HORIZON else before + _RAMP * count
-        by_duration = self.size * _HORIZON * count / max(seconds, 1e-9)
+        by_waiting = before * horizon / waited if waited > horizon else before + _RAMP * count
+        by_duration = self.size * horizon * count / max(seconds, 1e-9)
         by_size = _MAX_PREFETCH_BYTES * count / sum([each.size for each in ended])
         self._prefetch = int(min(by_waiting, by_duration, by_size, _MAX_PREFETCH))
         self.is_quick = self._prefetch > 0 and seconds < _QUICK_SECONDS * count
