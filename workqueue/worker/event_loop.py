@@ -4,10 +4,11 @@ import asyncio
 import inspect
 import threading
 from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
-from contextvars import Context, copy_context
-from typing import Any
+from contextvars import copy_context
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, cast
 
 from workqueue.client.context import Attempt, running_attempt
 from workqueue.worker.thread_clock import ThreadClock
@@ -15,17 +16,20 @@ from workqueue.worker.thread_clock import ThreadClock
 _ANSWER_SECONDS = 1.0
 
 
-@contextmanager
-def _waiting() -> Iterator[None]:
-    """Marks this thread's attempt as one that a blocked loop holds up."""
-    attempt = running_attempt.get(None)
-    if attempt:
+# Each is a value or an error, on its way from the loop to the thread that waits for it.
+type Outcomes = SimpleQueue[tuple[Any, BaseException | None]]
+
+
+def _next_of(outcomes: Outcomes) -> Any:
+    """Meanwhile, this thread's attempt is marked as one that a blocked loop holds up."""
+    if attempt := running_attempt.get(None):
         attempt.waits_for_event_loop = True
-    try:
-        yield
-    finally:
-        if attempt:
-            attempt.waits_for_event_loop = False
+    value, error = outcomes.get()
+    if attempt:
+        attempt.waits_for_event_loop = False
+    if error is not None:
+        raise error
+    return value
 
 
 class EventLoop:
@@ -34,6 +38,7 @@ class EventLoop:
     def __init__(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._starting = threading.Lock()
+        self._tasks: set[object] = set()  # asyncio itself keeps no task alive
         self.thread: threading.Thread | None = None
         self.clock: ThreadClock | None = None
         self.is_given_up = False
@@ -69,8 +74,9 @@ class EventLoop:
 
     def run[T](self, awaitable: Awaitable[T]) -> T:
         """Wait, on another thread, for something that runs on the loop."""
-        with _waiting():
-            return self._submit(awaitable).result()
+        outcomes: Outcomes = SimpleQueue()
+        self._start(awaitable, outcomes)
+        return cast(T, _next_of(outcomes))
 
     def call(self, hook: Callable[..., Any], *args: Any) -> Any:
         """Call a function that may be sync or async."""
@@ -80,31 +86,29 @@ class EventLoop:
     @contextmanager
     def entered(self, manager: AbstractAsyncContextManager[Any]) -> Iterator[None]:
         """One asyncio task enters and leaves it, and this thread sees the variables it sets."""
-        inside: Future[Context] = Future()
-        raised: Future[BaseException | None] = Future()
+        outcomes: Outcomes = SimpleQueue()
+        raised: asyncio.Future[BaseException | None] = self.loop.create_future()
 
         async def hold() -> None:
             async with manager:
-                inside.set_result(copy_context())
-                if error := await asyncio.shield(asyncio.wrap_future(raised)):
+                outcomes.put((copy_context(), None))
+                if (error := await raised) is not None:
                     raise error
 
-        held = self._submit(hold())
-        either: list[Future[Any]] = [inside, held]
-        with _waiting():
-            wait(either, return_when=FIRST_COMPLETED)
-        if not inside.done():
-            held.result()
-        for variable, value in inside.result().items():
+        def leave(error: BaseException | None) -> None:
+            if not raised.cancelled():
+                raised.set_result(error)
+
+        self._start(hold(), outcomes)
+        for variable, value in _next_of(outcomes).items():
             variable.set(value)
         try:
             yield
         except BaseException as error:
-            raised.set_result(error)
+            self.call_soon(partial(leave, error))
         else:
-            raised.set_result(None)
-        with _waiting():
-            held.result()
+            self.call_soon(partial(leave, None))
+        _next_of(outcomes)
 
     def close(self) -> None:
         loop, self._loop = self._loop, None
@@ -120,17 +124,18 @@ class EventLoop:
                 loop.run_forever()
         loop.close()
 
-    def _submit[T](self, awaitable: Awaitable[T]) -> Future[T]:
+    def _start(self, awaitable: Awaitable[Any], outcomes: Outcomes) -> None:
+        """Not by run_coroutine_threadsafe, which swaps some errors for ones with no traceback."""
         if self.is_given_up:
             raise TimeoutError("the event loop is blocked")
-        # asyncio's own future would swap some errors for new ones that have no traceback.
-        outcome: Future[T] = Future()
 
         async def resolve() -> None:
+            self._tasks.add(task := asyncio.current_task())
             try:
-                outcome.set_result(await awaitable)
+                outcomes.put((await awaitable, None))
             except BaseException as error:
-                outcome.set_exception(error)
+                outcomes.put((None, error))
+            self._tasks.discard(task)
 
-        asyncio.run_coroutine_threadsafe(resolve(), self.loop)
-        return outcome
+        loop = self.loop
+        loop.call_soon_threadsafe(partial(loop.create_task, resolve(), eager_start=True))

@@ -3,10 +3,13 @@
 import logging
 import multiprocessing
 import os
+import selectors
 import signal
+import socket
 import threading
 from contextlib import closing, suppress
 from functools import partial
+from multiprocessing.connection import Connection
 from time import monotonic
 from typing import Any
 
@@ -42,7 +45,10 @@ def _leave_deleted_folder() -> None:
 
 class _Child:
     def __init__(self, load_app: AppLoader, stopping: Any) -> None:
-        self.pipe, far_end = _spawn.Pipe()
+        # Sockets, so that one selector serves. The pipe's own poll() makes a new one each time.
+        self.pipe, far_end = (Connection(end.detach()) for end in socket.socketpair())
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self.pipe, selectors.EVENT_READ)
         self.process = _spawn.Process(target=serve_parent, args=(load_app, far_end, stopping))
         self.attempts = 0
         self._is_busy = False
@@ -52,7 +58,7 @@ class _Child:
 
     def receive(self) -> Any:
         # What a dead child has forked may keep the pipe open.
-        while not self.pipe.poll(_LOOK_SECONDS):
+        while not self._selector.select(_LOOK_SECONDS):
             if not self.process.is_alive():
                 raise EOFError
         return self.pipe.recv()
@@ -77,6 +83,7 @@ class _Child:
 
     def end(self, timeout: float = 0) -> str:
         """Returns how it ended."""
+        self._selector.close()
         self.pipe.close()
         self.process.join(timeout)
         self.kill()
