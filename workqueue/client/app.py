@@ -14,7 +14,7 @@ from typing import Any, Protocol, Unpack, overload
 from workqueue.admin import Admin
 from workqueue.client.function import TaskFunction
 from workqueue.client.handle import TaskHandle
-from workqueue.client.held import Hold, submit_or_hold
+from workqueue.client.held import Hold, asubmit_or_hold, submit_or_hold
 from workqueue.client.registration import Registration, make_handler
 from workqueue.client.registry import (
     CheckTask,
@@ -230,8 +230,9 @@ class WorkQueue:
     async def aenqueue(
         self, task_type: str, payload: Payload | None = None, **options: Unpack[CallOptions]
     ) -> TaskHandle[Any]:
-        enqueue = partial(self.enqueue, task_type, payload, **options)
-        return await self.call_async(enqueue, options.get("on_commit"))
+        on_commit = options.pop("on_commit", None)
+        task = TaskRequest.parse({**options, "type": task_type, "payload": payload})
+        return await asubmit_or_hold(self, task, on_commit)
 
     async def aenqueue_many(
         self, tasks: Iterable[Mapping[str, Any]], *, on_commit: object = None
@@ -239,7 +240,11 @@ class WorkQueue:
         enqueue = partial(self.enqueue_many, tasks, on_commit=on_commit)
         return await self.call_async(enqueue, on_commit)
 
-    # Django's WorkQueue overrides the next three.
+    # Django's WorkQueue overrides the next four.
+
+    def may_be_in_transaction(self, on_commit: object) -> bool:
+        """For a coroutine, whose transaction may be on another thread."""
+        return on_commit is not None and on_commit is not False
 
     def find_transaction(self, on_commit: object) -> Hold | None:
         """What holds an enqueue's tasks until a commit, if anything does."""

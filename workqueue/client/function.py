@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 from workqueue.client.arguments import Arguments
 from workqueue.client.handle import TaskHandle
-from workqueue.client.held import submit_or_hold
+from workqueue.client.held import asubmit_or_hold, submit_or_hold
 from workqueue.client.submit import BY_INDEX, TaskRequest
 from workqueue.model.options import CallOptions
 from workqueue.model.task import TaskOptions
@@ -37,8 +37,7 @@ class Enqueuer[**P, R]:
         return Enqueuer(self._app, self.name, self._arguments, TaskOptions.parse(given), on_commit)
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> TaskHandle[R]:
-        named = self._arguments.by_name(args, kwargs) if args else kwargs
-        request = self.request(named, len(args) if self._arguments.keeps_positions else 0)
+        request = self._request_for(args, kwargs)
         return submit_or_hold(self._app, [request], None, self._on_commit, self.read_result)[0]
 
     def enqueue_many(self, calls: Iterable[Mapping[str, Any]]) -> list[TaskHandle[R]]:
@@ -47,13 +46,18 @@ class Enqueuer[**P, R]:
         return submit_or_hold(self._app, requests, BY_INDEX, self._on_commit, self.read_result)
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> TaskHandle[R]:
-        return await self._app.call_async(partial(self.enqueue, *args, **kwargs), self._on_commit)
+        request = self._request_for(args, kwargs)
+        return await asubmit_or_hold(self._app, request, self._on_commit, self.read_result)
 
     async def aenqueue_many(self, calls: Iterable[Mapping[str, Any]]) -> list[TaskHandle[R]]:
         return await self._app.call_async(partial(self.enqueue_many, calls), self._on_commit)
 
     def request(self, named: Mapping[str, Any], positional: int = 0) -> TaskRequest:
         return TaskRequest(self.name, named, self._options, None, "call", positional)
+
+    def _request_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> TaskRequest:
+        named = self._arguments.by_name(args, kwargs) if args else kwargs
+        return self.request(named, len(args) if self._arguments.keeps_positions else 0)
 
 
 class TaskFunction[**P, R, Returned](Enqueuer[P, R]):

@@ -1,12 +1,14 @@
 """Enqueueing inside a database transaction: checked at once, and sent after its commit."""
 
+import asyncio
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any, NoReturn, cast
 
 from workqueue.admin import Admin
 from workqueue.client.handle import TaskHandle
-from workqueue.client.submit import BY_INDEX, TaskRequest, prepare_all, submit
+from workqueue.client.submit import BY_INDEX, TaskRequest, prepare, prepare_all, submit
 from workqueue.errors import Conflict, RedisUnavailable, WorkQueueError
 from workqueue.model.amounts import counted
 from workqueue.model.text import one_line
@@ -32,6 +34,22 @@ def submit_or_hold(
         return list(held.handles)
     admin = app.admin
     return [TaskHandle(admin, task_id, read_result) for task_id in submit(app, tasks, label).ids]
+
+
+async def asubmit_or_hold(
+    app: WorkQueue,
+    task: TaskRequest,
+    on_commit: object,
+    read_result: Callable[[bytes], Any] = load_result,
+) -> TaskHandle[Any]:
+    if app.may_be_in_transaction(on_commit):
+        enqueue = partial(submit_or_hold, app, [task], None, on_commit, read_result)
+        return (await app.call_async(enqueue, on_commit))[0]
+    if app.registry.check_task:  # which may block, or use a database
+        prepared = await asyncio.to_thread(prepare, app.registry, task)
+    else:
+        prepared = prepare(app.registry, task)
+    return TaskHandle(app.admin, await app.store.shared_enqueues.enqueue(prepared), read_result)
 
 
 class _NoAdminYet:

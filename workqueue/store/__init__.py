@@ -26,6 +26,7 @@ from workqueue.store.results import (
 )
 from workqueue.store.rules import RuleStore
 from workqueue.store.scanning import Scan, Scanning
+from workqueue.store.shared_enqueues import SharedEnqueues
 from workqueue.store.steps import MapCall, StepStore, refusal_text
 from workqueue.store.tasks import TaskStore
 from workqueue.store.timings import TimingStore
@@ -63,6 +64,7 @@ class Store:
     def __init__(self, settings: Settings, connect: Connect | None = None) -> None:
         self._client = client = Client(settings, connect)
         self._watchers: dict[object, Watcher] = {}
+        self._shared: dict[object, SharedEnqueues] = {}
         self.address = client.address
         self.reserve_connection = client.reserve_connection
         self.enqueue = Enqueuing(client)
@@ -85,6 +87,12 @@ class Store:
         return self._watchers.get(key) or self._watchers.setdefault(
             key, Watcher(self._client, self.tasks.mark_read)
         )
+
+    @property
+    def shared_enqueues(self) -> SharedEnqueues:
+        """Likewise."""
+        key = runtime()
+        return self._shared.get(key) or self._shared.setdefault(key, SharedEnqueues(self.enqueue))
 
     @property
     def server_info(self) -> ServerInfo:

@@ -84,6 +84,16 @@ def refusal_error(refusal: dict[str, Any], task_id: str) -> Conflict | InvalidIn
     return Conflict(TOO_MANY_QUEUES)
 
 
+def outage_for(ids: list[str], error: RedisUnavailable) -> RedisUnavailable:
+    """The error for the caller that sent these tasks, which names them if they may exist."""
+    own = type(error)(str(error))
+    if error.may_have_run or isinstance(error, NotReplicated):
+        subject = f"task {ids[0]}" if len(ids) == 1 else "the tasks"
+        own.args, own.ids = (f"{error}; {subject} may exist all the same",), ids
+    own.may_have_run = error.may_have_run
+    return own
+
+
 class Enqueuing:
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -119,17 +129,26 @@ class Enqueuing:
         self, tasks: Sequence[NewTask], label: Label | None = None, *, describe: bool = False
     ) -> Enqueued:
         """All or nothing. `describe` reads the first task back in the same step."""
+        try:
+            return self.store(tasks, label, describe=describe)
+        except RedisUnavailable as error:
+            raise outage_for([task.id for task in tasks], error) from None
+
+    def store(
+        self, tasks: Sequence[NewTask], label: Label | None = None, *, describe: bool = False
+    ) -> Enqueued:
+        """The same, for a caller that applies outage_for() itself."""
         ids = [task.id for task in tasks]
         if not describe and (runs := _plain_runs(tasks)):
             pairs = [*(task.id, task.body) for task in tasks]
-            if "is_unusual" not in self._send("enqueue_plain", {"runs": runs}, pairs, ids)[0]:
+            if "is_unusual" not in self._send("enqueue_plain", {"runs": runs}, pairs)[0]:
                 return Enqueued(ids, len(ids))
         request = without_none(
             new_tasks=[task.header() for task in tasks],
             has_parents=any(task.parents for task in tasks),
             describe=MAX_PARENTS if describe else None,
         )
-        reply, blobs = self._send("enqueue", request, [task.body for task in tasks], ids)
+        reply, blobs = self._send("enqueue", request, [task.body for task in tasks])
         if refusal := reply.get("refusal"):
             error = refusal_error(refusal, ids[refusal["index"]])
             raise error.at(label(refusal["index"])) if label else error
@@ -147,13 +166,7 @@ class Enqueuing:
         return Enqueued(ids, created, first)
 
     def _send(
-        self, script: str, request: object, bodies: Sequence[bytes | str], ids: list[str]
+        self, script: str, request: object, bodies: Sequence[bytes | str]
     ) -> tuple[Any, list[bytes]]:
-        try:
-            fields, blobs = self._client.run(script, request, bodies, replicate=True)
-        except RedisUnavailable as error:
-            if error.may_have_run or isinstance(error, NotReplicated):
-                subject = f"task {ids[0]}" if len(ids) == 1 else "the tasks"
-                error.args, error.ids = (f"{error}; {subject} may exist all the same",), ids
-            raise
+        fields, blobs = self._client.run(script, request, bodies, replicate=True)
         return msgspec.json.decode(fields), blobs

@@ -48,11 +48,16 @@ class DjangoQueue(WorkQueue):
             return open_transaction()
         return super().find_transaction(on_commit)
 
+    def may_be_in_transaction(self, on_commit: object) -> bool:
+        if on_commit not in (None, True):
+            return super().may_be_in_transaction(on_commit)
+        # Under async_to_sync, the thread that waits for this may have a transaction open.
+        return bool(getattr(AsyncToSync.executors, "current", None))
+
     async def call_async[T](self, enqueue: Callable[[], T], on_commit: object) -> T:
         if on_commit not in (None, True):
             return await super().call_async(enqueue, on_commit)
-        # Under async_to_sync, the thread that waits for this may have a transaction open.
-        if getattr(AsyncToSync.executors, "current", None):
+        if self.may_be_in_transaction(on_commit):
             return await sync_to_async(enqueue)()
         return await super().call_async(enqueue, None)
 

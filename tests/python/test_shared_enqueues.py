@@ -1,0 +1,93 @@
+"""Coroutines that enqueue at the same time share calls to Redis, but nothing else."""
+
+import asyncio
+import multiprocessing
+import threading
+
+import pytest
+
+from tests.support.waiting import eventually
+from workqueue import Conflict, InvalidInput, RedisUnavailable, WorkQueue
+
+
+def together(*calls):
+    async def gather():
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    return asyncio.run(gather())
+
+
+def pending_numbers(wq):
+    return [task.payload["n"] for task in wq.admin.tasks(state="pending", limit=500).tasks]
+
+
+def test_they_share_round_trips_and_keep_their_order(proxy):
+    wq = WorkQueue(proxy.url)
+    wq.enqueue("job", {"n": 0})
+    proxy.lag, before = 0.02, proxy.requests
+
+    handles = together(*(wq.aenqueue("job", {"n": n}) for n in range(1, 200)))
+
+    assert proxy.requests - before < 50
+    proxy.lag = 0
+    assert pending_numbers(wq) == list(range(200))
+    assert [handle.get().payload["n"] for handle in handles] == list(range(1, 200))
+
+
+def test_a_refusal_reaches_only_its_own_caller(proxy):
+    wq = WorkQueue(proxy.url)
+    wq.enqueue("job", {"n": 0}, id="taken")
+    proxy.lag = 0.02
+    options = [{}, {"unique": "a"}, {"id": "taken"}, {"unique": "a"}, {"depends_on": ["x"]}, {}]
+
+    outcomes = together(*(wq.aenqueue("job", {"n": n}, **o) for n, o in enumerate(options, 1)))
+
+    assert isinstance(outcomes[2], Conflict)
+    assert isinstance(outcomes[4], InvalidInput)
+    assert outcomes[1].id == outcomes[3].id
+    assert pending_numbers(wq) == [0, 1, 2, 6]
+
+
+def test_an_outage_names_only_the_callers_own_task(proxy):
+    wq = WorkQueue(proxy.url)
+    wq.enqueue("job")
+    proxy.close()
+
+    errors = together(*(wq.aenqueue("job", id=f"task-{n}") for n in range(2000)))
+
+    for n, error in enumerate(errors):
+        assert isinstance(error, RedisUnavailable)
+        assert list(error.ids) in ([], [f"task-{n}"])
+
+
+def test_a_caller_that_gives_up_spoils_nothing_for_the_others(proxy):
+    wq = WorkQueue(proxy.url)
+    proxy.lag = 0.02
+    impatient = asyncio.wait_for(wq.aenqueue("job"), 0.001)
+
+    gave_up, handle = together(impatient, wq.aenqueue("job"))
+
+    assert isinstance(gave_up, TimeoutError)
+    assert handle.get().state == "pending"
+    eventually(lambda: all(thread.name != "enqueue" for thread in threading.enumerate()))
+
+
+def test_check_task_runs_off_the_event_loop(wq):
+    threads = []
+    wq.check(lambda task_type, payload: threads.append(threading.current_thread()))
+
+    together(wq.aenqueue("job"))
+
+    assert threads[0] is not threading.current_thread()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_fork_has_a_thread_of_its_own(wq):
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: together(wq.aenqueue("job", {"n": 2})), daemon=True
+    )
+    together(wq.aenqueue("job", {"n": 1}))
+    child.start()
+    child.join(20)
+
+    assert pending_numbers(wq) == [1, 2]

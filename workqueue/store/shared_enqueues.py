@@ -1,0 +1,88 @@
+"""Enqueues from coroutines. Those that are made at the same time share one call to Redis."""
+
+import asyncio
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+from workqueue.errors import RedisUnavailable
+from workqueue.store.enqueuing import Enqueuing, in_steps, outage_for
+from workqueue.store.new_tasks import NewTask
+
+# The thread holds up the program's exit, so that it can finish what it was given.
+_IDLE_SECONDS = 0.05
+
+# A task's id, or why it was not stored.
+type Outcome = str | Exception
+
+
+class SharedEnqueues:
+    """One thread sends whatever has gathered during its last call, in order."""
+
+    def __init__(self, enqueuing: Enqueuing) -> None:
+        self._enqueuing = enqueuing
+        self._waiting = SimpleQueue[tuple[NewTask, asyncio.Future[Outcome]]]()
+        self._has_thread = threading.Lock()
+
+    async def enqueue(self, task: NewTask) -> str:
+        future = asyncio.get_running_loop().create_future()
+        self._waiting.put((task, future))
+        if self._has_thread.acquire(blocking=False):
+            try:
+                threading.Thread(target=self._serve, name="enqueue", daemon=False).start()
+            except RuntimeError:
+                self._has_thread.release()
+                raise
+        outcome: Outcome = await future
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                calls = [self._waiting.get(timeout=_IDLE_SECONDS)]
+            except Empty:
+                self._has_thread.release()
+                if self._waiting.empty() or not self._has_thread.acquire(blocking=False):
+                    return
+                continue
+            calls += [self._waiting.get() for _ in range(self._waiting.qsize())]
+            tasks, futures = zip(*calls, strict=True)
+            _hand_out(futures, self._store_all(tasks))
+
+    def _store_all(self, tasks: Sequence[NewTask]) -> list[Outcome]:
+        outcomes: list[Outcome] = []
+        steps = list(in_steps(tasks))[::-1]
+        while steps:
+            step = steps.pop()
+            try:
+                outcomes += self._enqueuing.store(step).ids
+            except RedisUnavailable as error:
+                outcomes += (outage_for([task.id], error) for task in step)
+                # Or each further step would wait out a time-out of its own.
+                outcomes += (type(error)(str(error)) for _ in tasks[len(outcomes) :])
+                break
+            except Exception as error:
+                if half := len(step) // 2:  # to find the caller that it is meant for
+                    steps += (step[half:], step[:half])
+                else:
+                    outcomes.append(error)
+        return outcomes
+
+
+def _hand_out(futures: Sequence[asyncio.Future[Outcome]], outcomes: list[Outcome]) -> None:
+    by_loop = defaultdict(list)
+    for future, outcome in zip(futures, outcomes, strict=True):
+        by_loop[future.get_loop()].append((future, outcome))
+    for loop, answers in by_loop.items():
+        with suppress(RuntimeError):  # it has been closed
+            loop.call_soon_threadsafe(_resolve, answers)
+
+
+def _resolve(answers: list[tuple[asyncio.Future[Outcome], Outcome]]) -> None:
+    for future, outcome in answers:
+        if not future.cancelled():
+            future.set_result(outcome)
