@@ -9,7 +9,7 @@ CLIENTS := tests/web/clients
 EXTRAS := django local otel sentry sqlalchemy testing
 
 .PHONY: run run-producer run-worker redis-up test test-slow test-oldest test-browser lint lint-lua coverage build \
-	bench bench-scale bench-workflows chaos soak requirements sample-logs docker-up docker-down
+	bench bench-scale chaos soak requirements sample-logs docker-up docker-down
 
 run: .venv/run-ready  ## The producer, a worker and, if need be, a local Redis
 	@exec $(BIN)/workqueue dev
@@ -54,14 +54,11 @@ coverage: .venv/dev-ready
 build: .venv/dev-ready
 	$(BIN)/python -m build
 
-bench: .venv/dev-ready
+bench: .venv/dev-ready  ## Some rows need wrk, Node.js or Postgres's server programs
 	$(BIN)/python -m bench $(ARGS)
 
 bench-scale: .venv/dev-ready
 	$(BIN)/python -m bench.scale $(ARGS)
-
-bench-workflows: .venv/dev-ready  ## Needs Postgres's server programs
-	$(BIN)/python -m bench.workflows $(ARGS)
 
 chaos: .venv/dev-ready
 	$(BIN)/python -m chaos.run $(ARGS)

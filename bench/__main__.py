@@ -1,7 +1,8 @@
 """Measure WorkQueue against its peers on private Redis servers, and print the table as Markdown.
 
 Peers are installed into .bench/venvs. Results are saved in .bench/results as they come, and the
-table shows all that are saved, so a single row or contender can be run again.
+table shows all that are saved, so a single row or contender can be run again. The report is also
+saved as .bench/report.md.
 """
 
 import argparse
@@ -11,9 +12,9 @@ from pathlib import Path
 
 from bench import chart, report, results
 from bench.contenders import CONTENDERS
-from bench.environments import interpreter_for
-from bench.processes import exit_on_signals
-from bench.rows import ROWS
+from bench.environments import interpreter_for, missing_program
+from bench.processes import STATE_DIRECTORY, exit_on_signals
+from bench.rows import ROWS, Row
 from bench.schedule import Heat
 
 
@@ -21,16 +22,18 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     for flag, names in (("--rows", list(ROWS)), ("--contenders", list(CONTENDERS))):
         parser.add_argument(
-            flag,
-            nargs="+",
-            choices=names,
-            default=names,
-            metavar="NAME",
-            help=f"default: all of {', '.join(names)}",
+            flag, nargs="+", choices=names, metavar="NAME", help=f"any of {', '.join(names)}"
         )
-    parser.add_argument("--ours", action="store_true", help="run only WorkQueue's entries")
     parser.add_argument(
-        "--runs", type=int, default=3, help="default: 3; 0 only reports the saved results"
+        "--all-peers", action="store_true", help="enter every peer, not only a row's known leaders"
+    )
+    parser.add_argument(
+        "--ours",
+        action="store_true",
+        help="run only WorkQueue's entries, and the baselines that need nothing installed",
+    )
+    parser.add_argument(
+        "--runs", type=int, help="default: 3 in most rows; 0 only reports the saved results"
     )
     parser.add_argument(
         "--fill-limit",
@@ -43,29 +46,47 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def choose_entrants(row: Row, arguments: argparse.Namespace) -> list[str]:
+    if arguments.contenders:
+        names = [name for name in row.everyone if name in arguments.contenders]
+    else:
+        names = list(row.everyone if arguments.all_peers else row.entrants)
+    chosen = []
+    for contender in (CONTENDERS[name] for name in names):
+        if arguments.ours and contender.requirements:
+            continue
+        if program := missing_program(contender):
+            print(f"Skipping {contender.title}: install {program} to run it.", file=sys.stderr)
+        else:
+            chosen.append(contender.name)
+    return chosen
+
+
 def plan_heats(arguments: argparse.Namespace) -> list[Heat]:
-    chosen = [n for n in arguments.contenders if CONTENDERS[n].role == "ours" or not arguments.ours]
-    rows = [ROWS[name] for name in arguments.rows]
+    rows = [ROWS[name] for name in arguments.rows or ROWS]
     if not shutil.which("wrk") and any(row.scenario.measure == "http" for row in rows):
         print("Skipping the HTTP rows: install wrk to run them.", file=sys.stderr)
         rows = [row for row in rows if row.scenario.measure != "http"]
     return [
-        Heat(row, names, arguments.runs, arguments.fill_limit)
+        Heat(row, names, arguments.runs or row.runs, arguments.fill_limit)
         for row in rows
-        if (names := [name for name in row.entrants if name in chosen])
+        if (names := choose_entrants(row, arguments))
     ]
 
 
 def main() -> int:
     arguments = parse_arguments()
     exit_on_signals()
-    heats = plan_heats(arguments) if arguments.runs > 0 else []
+    heats = [] if arguments.runs == 0 else plan_heats(arguments)
     # Install first, so that no run shares the machine with an installation.
     for name in sorted({name for heat in heats for name in heat.names}):
         interpreter_for(CONTENDERS[name])
     for heat in heats:
         heat.run()
-    print(report.markdown())
+    text = report.markdown()
+    print(text)
+    STATE_DIRECTORY.mkdir(exist_ok=True)
+    (STATE_DIRECTORY / "report.md").write_text(f"{text}\n", "utf-8")
     if arguments.chart:
         arguments.chart.write_text(chart.svg(results.comparisons()), "utf-8")
     return int(any(heat.failed for heat in heats))

@@ -11,6 +11,7 @@ class Outcome:
     note: str = ""
     at_least: bool = False  # The run was cut off at `value`.
     failed: bool = False
+    turn: str = ""  # The same for runs that were made one after the other.
 
 
 class NoFigureError(Exception):

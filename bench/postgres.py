@@ -14,12 +14,20 @@ from bench.processes import LOOPBACK, free_port, running, wait_until
 _SETTINGS = ("fsync=off", "synchronous_commit=off", "full_page_writes=off", "max_connections=200")
 
 
-def _program(name: str) -> str:
+def _find(name: str) -> str | None:
     """Debian keeps them off PATH."""
     folders = [os.environ["PATH"], *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
-    if found := shutil.which(name, path=os.pathsep.join(folders)):
+    return shutil.which(name, path=os.pathsep.join(folders))
+
+
+def _program(name: str) -> str:
+    if found := _find(name):
         return found
     raise SystemExit(f"{name} was not found: install Postgres's server")
+
+
+def has_postgres() -> bool:
+    return _find("postgres") is not None
 
 
 def postgres_version() -> str:

@@ -28,6 +28,10 @@ class Result:
         return statistics.median(self.values)
 
     @property
+    def by_turn(self) -> dict[str, float]:
+        return {each.turn: each.value for each in self.outcomes if each.turn and each.value}
+
+    @property
     def at_least(self) -> bool:
         """Whether the median rests on runs that were cut off."""
         return 2 * sum(each.at_least for each in self.outcomes) >= len(self.values) > 0
@@ -41,13 +45,24 @@ class Comparison:
     rival: Result
 
     @property
+    def in_turns(self) -> bool:
+        return bool(_pairs(self.ours, self.rival))
+
+    @property
     def ratio(self) -> float:
-        return times_better(self.row, self.ours, self.rival)
+        """The median of the turns' ratios, which the machine's drift hardly moves."""
+        pairs = _pairs(self.ours, self.rival) or [(self.ours.median, self.rival.median)]
+        return statistics.median(times_better(self.row, *pair) for pair in pairs)
 
     @property
     def met(self) -> bool:
         within_limit = self.goal.under is None or self.ours.median < self.goal.under
         return within_limit and self.ratio >= (self.goal.times or 0)
+
+
+def _pairs(ours: Result, rival: Result) -> list[tuple[float, float]]:
+    theirs = rival.by_turn
+    return [(value, theirs[turn]) for turn, value in ours.by_turn.items() if turn in theirs]
 
 
 def _path(row: Row, name: str) -> Path:
@@ -74,9 +89,16 @@ def ranked(row: Row, names: Iterable[str]) -> list[Result]:
     return sorted(measured, key=lambda result: result.median, reverse=row.higher_is_better)
 
 
-def times_better(row: Row, result: Result, other: Result) -> float:
-    ratio = result.median / other.median
-    return ratio if row.higher_is_better else 1 / ratio
+def times_better(row: Row, value: float, other: float) -> float:
+    return value / other if row.higher_is_better else other / value
+
+
+def _best_rival(row: Row, goal: Goal, ours: Result) -> Result | None:
+    """A figure that an earlier run of the whole field left must not displace the leaders'."""
+    source = ROWS[goal.row or row.name]
+    rivals = ranked(source, goal.rivals)
+    current = [r for r in rivals if r.contender.name in source.entrants or _pairs(ours, r)]
+    return next(iter(current or rivals), None)
 
 
 def comparisons() -> list[Comparison]:
@@ -85,7 +107,7 @@ def comparisons() -> list[Comparison]:
         Comparison(row, goal, ours, rival)
         for row in ROWS.values()
         for goal in row.goals
-        for rival in ranked(ROWS[goal.row or row.name], goal.rivals)[:1]
         for ours in load(row, row.entrants)
         if ours.contender.role == "ours" and ours.values
+        if (rival := _best_rival(row, goal, ours))
     ]

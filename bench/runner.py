@@ -1,16 +1,18 @@
-"""One run: a fresh Redis, a scratch folder, and the trial in the contender's own interpreter."""
+"""One run: fresh servers, a scratch folder, and the trial in the contender's own interpreter."""
 
 import json
 import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 from bench.contenders import Contender
 from bench.environments import interpreter_for
 from bench.outcome import OUTCOME_FILE, Outcome
+from bench.postgres import private_postgres
 from bench.processes import REPOSITORY, STATE_DIRECTORY
 from bench.redis_server import private_redis
 from bench.rows import Row
@@ -18,19 +20,19 @@ from bench.rows import Row
 
 def run_once(row: Row, contender: Contender, fill_limit_seconds: float) -> Outcome:
     scenario = replace(
-        row.scenario,
+        row.scenario_for(contender),
         adapter=contender.adapter,
         variant=contender.variant,
         fill_limit_seconds=fill_limit_seconds,
     )
-    if row.rival_backlog and contender.role != "ours":
-        scenario = replace(scenario, backlog=row.rival_backlog)
     # The developer's own settings must not replace the defaults.
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("WORKQUEUE_")}
     scratch = Path(tempfile.mkdtemp(prefix=f"workqueue-bench-{row.name}-{contender.name}-"))
     try:
-        with private_redis(scratch) as url:
+        postgres = private_postgres() if contender.on_postgres else nullcontext("")
+        with private_redis(scratch) as url, postgres as postgres_url:
             given = {**scenario.to_environment(), "REDIS_URL": url, "PYTHONPATH": str(REPOSITORY)}
+            given["BENCH_POSTGRES_URL"] = postgres_url
             succeeded = _run_trial(interpreter_for(contender), scratch, inherited | given)
         if succeeded:
             return Outcome(**json.loads((scratch / OUTCOME_FILE).read_text()))

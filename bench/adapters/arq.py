@@ -63,4 +63,4 @@ class ArqAdapter(AsyncAdapter):
 ADAPTER = ArqAdapter()
 
 if __name__ == "__main__":
-    ADAPTER.serve(work())
+    ADAPTER.run(work())

@@ -66,4 +66,4 @@ class BullMqAdapter(AsyncAdapter):
 ADAPTER = BullMqAdapter()
 
 if __name__ == "__main__":
-    ADAPTER.serve(work())
+    ADAPTER.run(work())

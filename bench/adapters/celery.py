@@ -9,7 +9,7 @@ from typing import Any
 from celery import Celery
 
 from bench.adapters import DELAY, REDIS, REDIS_URL, RESULT_TIMEOUT_SECONDS, SCENARIO, Adapter
-from bench.trial import handlers
+from bench.trial import handlers, tally
 from bench.trial.payloads import Data
 
 app = Celery(broker=REDIS_URL, backend=REDIS_URL if SCENARIO.keeps_results else None)
@@ -43,7 +43,7 @@ class CeleryAdapter(Adapter):
 
     def finished(self) -> int:
         held = sum(REDIS.pipeline().llen("celery").hlen("unacked").execute())
-        return min(SCENARIO.backlog - held, handlers.successes())
+        return min(SCENARIO.backlog - held, tally.successes())
 
 
 ADAPTER = CeleryAdapter()

@@ -19,7 +19,7 @@ from bench.adapters import (
     AsyncAdapter,
     concurrency,
 )
-from bench.trial import handlers
+from bench.trial import handlers, tally
 from bench.trial.payloads import Data
 
 logging.disable(logging.ERROR)
@@ -62,10 +62,10 @@ class DocketAdapter(AsyncAdapter):
 
     def finished(self) -> int:
         held = sum(REDIS.pipeline().xlen(docket.stream_key).zcard(docket.queue_key).execute())
-        return min(SCENARIO.backlog - held, handlers.successes())
+        return min(SCENARIO.backlog - held, tally.successes())
 
 
 ADAPTER = DocketAdapter()
 
 if __name__ == "__main__":
-    ADAPTER.serve(work())
+    ADAPTER.run(work())

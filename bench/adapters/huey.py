@@ -17,7 +17,7 @@ from bench.adapters import (
     Adapter,
     concurrency,
 )
-from bench.trial import handlers
+from bench.trial import handlers, tally
 from bench.trial.payloads import Data
 
 logging.disable(logging.ERROR)
@@ -50,7 +50,7 @@ class HueyAdapter(Adapter):
         if SCENARIO.keeps_results:
             return int(REDIS.hlen(huey.storage.result_key))
         held = REDIS.pipeline().llen(huey.storage.queue_key).zcard(huey.storage.lease_key)
-        return min(SCENARIO.backlog - int(sum(held.execute())), handlers.successes())
+        return min(SCENARIO.backlog - int(sum(held.execute())), tally.successes())
 
 
 ADAPTER = HueyAdapter()

@@ -10,7 +10,7 @@ from typing import Any
 import redis
 
 from bench.adapters import ROOMY_REDIS_URL, SCENARIO, Adapter, concurrency, unsupported
-from bench.trial import handlers
+from bench.trial import handlers, tally
 from bench.trial.payloads import Data
 
 client: Any = redis.Redis.from_url(ROOMY_REDIS_URL, socket_timeout=None)
@@ -41,7 +41,7 @@ class PlainAdapter(Adapter):
         client.rpush("task_queue", *map(encode, bulk))
 
     def finished(self) -> int:
-        return min(SCENARIO.backlog - int(client.llen("task_queue")), handlers.successes())
+        return min(SCENARIO.backlog - int(client.llen("task_queue")), tally.successes())
 
 
 ADAPTER = PlainAdapter()

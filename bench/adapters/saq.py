@@ -61,4 +61,4 @@ class SaqAdapter(AsyncAdapter):
 ADAPTER = SaqAdapter()
 
 if __name__ == "__main__":
-    ADAPTER.serve(work())
+    ADAPTER.run(work())

@@ -17,7 +17,7 @@ from bench.adapters import (
     concurrency,
     unsupported,
 )
-from bench.trial import handlers
+from bench.trial import handlers, tally
 from bench.trial.payloads import Data
 
 broker = RedisStreamBroker(ROOMY_REDIS_URL)
@@ -52,7 +52,7 @@ class TaskiqAdapter(AsyncAdapter):
 
     def finished(self) -> int:
         [group] = REDIS.xinfo_groups(broker.queue_name)
-        return min(int(group["entries-read"] or 0) - int(group["pending"]), handlers.successes())
+        return min(int(group["entries-read"] or 0) - int(group["pending"]), tally.successes())
 
 
 ADAPTER = TaskiqAdapter()

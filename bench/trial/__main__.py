@@ -1,6 +1,5 @@
 """Measure the scenario given in the environment, and save the outcome as JSON."""
 
-import asyncio
 import importlib
 import json
 import signal
@@ -16,6 +15,7 @@ _DEADLINE_SECONDS = 180
 _MEASURES = {
     "drain": throughput.drain,
     "enqueue": throughput.enqueue,
+    "aenqueue": throughput.aenqueue,
     "enqueue_bulk": throughput.enqueue_bulk,
     "http": http.enqueue,
     "pick_up": latency.pick_up,
@@ -37,9 +37,7 @@ def main() -> None:
     exit_on_signals()
     signal.alarm(_DEADLINE_SECONDS + int(SCENARIO.fill_limit_seconds))
     adapter = importlib.import_module(f"bench.adapters.{SCENARIO.adapter}").ADAPTER
-    loop = adapter.new_event_loop()
-    asyncio.set_event_loop(loop)
-    outcome = loop.run_until_complete(measure(adapter))
+    outcome = adapter.run(measure(adapter))
     Path(OUTCOME_FILE).write_text(json.dumps(asdict(outcome)))
 
 

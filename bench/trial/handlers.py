@@ -2,31 +2,17 @@
 
 import asyncio
 import itertools
-import mmap
 import os
 import time
 from pathlib import Path
 
 from bench.adapters import SCENARIO
+from bench.trial import tally
 from bench.trial.payloads import Data
 
-_IO_SECONDS = 0.01
+WORKFLOW_STEPS = ("first", "second", "third")
 _WAITS = Path("waits.txt")
 _attempts = itertools.count(1)
-
-
-def _open_tally() -> mmap.mmap:
-    """Shared memory that gains a byte per success: no lock, no system call and no Redis."""
-    with open("tally", "a+b") as file:
-        file.truncate(4_000_000)
-        return mmap.mmap(file.fileno(), 0)
-
-
-_tally = _open_tally()
-
-
-def successes() -> int:
-    return _tally.find(b"\0", 0)
 
 
 def timed_task(sleep: float = 0) -> Data:
@@ -58,7 +44,7 @@ def _begin(data: Data) -> float:
         case "noop":
             pass
         case "io":
-            return _IO_SECONDS
+            return SCENARIO.io_seconds
         # Counted in attempts, not tasks, so that every window holds the same share of failures.
         case "flaky" if next(_attempts) % 3 == 0:
             raise RuntimeError("every third attempt fails")
@@ -74,5 +60,5 @@ def _begin(data: Data) -> float:
 
 
 def _end(data: Data) -> Data | None:
-    _tally.write_byte(1)
+    tally.note_success()
     return data if SCENARIO.keeps_results else None

@@ -8,10 +8,11 @@ from collections.abc import Awaitable, Callable
 from bench.adapters import DELAY_SECONDS, SCENARIO, Adapter
 from bench.outcome import NoFigureError, Outcome
 from bench.processes import wait_until
-from bench.trial import handlers, payloads, replay
+from bench.trial import payloads, replay
 
 _BULK_SIZE = 1_000
 _PROMOTION_LIMIT_SECONDS = 10
+_WHOLE_LIMIT_SECONDS = 120
 
 _Reading = tuple[float, int]  # A time, and how many tasks had finished by then.
 
@@ -21,8 +22,13 @@ async def drain(adapter: Adapter) -> Outcome:
     if miscount := adapter.finished():
         raise RuntimeError(f"{miscount} tasks count as finished before the worker has started")
     with adapter.worker():
-        _await_first_success()
+        _await_beginning(adapter)
         start = time.perf_counter(), 0
+        if SCENARIO.whole:
+            end = _watch(adapter, start, _WHOLE_LIMIT_SECONDS)
+            if end[1] != SCENARIO.backlog:
+                raise RuntimeError(f"{end[1]} of {SCENARIO.backlog} tasks finished")
+            return _rate(start, end)
         if SCENARIO.warm_up_seconds:
             warm = _watch(adapter, start, SCENARIO.warm_up_seconds)
             # Too little left to time means that the warm-up was the run.
@@ -35,6 +41,25 @@ async def drain(adapter: Adapter) -> Outcome:
 async def enqueue(adapter: Adapter) -> Outcome:
     tasks = itertools.cycle(payloads.sample(SCENARIO.payload_bytes))
     return Outcome(await _calls_per_second(lambda: adapter.enqueue(next(tasks))))
+
+
+async def aenqueue(adapter: Adapter) -> Outcome:
+    tasks = itertools.cycle(payloads.sample(SCENARIO.payload_bytes))
+
+    async def call_for(seconds: float) -> float:
+        calls, started = 0, time.perf_counter()
+
+        async def caller() -> None:
+            nonlocal calls
+            while time.perf_counter() - started < seconds:
+                await adapter.aenqueue(next(tasks))
+                calls += 1
+
+        await asyncio.gather(*(caller() for _ in range(SCENARIO.callers)))
+        return calls / (time.perf_counter() - started)
+
+    await call_for(SCENARIO.warm_up_seconds)  # Opens connections and loads scripts.
+    return Outcome(await call_for(SCENARIO.seconds))
 
 
 async def enqueue_bulk(adapter: Adapter) -> Outcome:
@@ -63,14 +88,15 @@ async def _fill(adapter: Adapter) -> None:
     else:
         sample = payloads.sample(SCENARIO.payload_bytes)
         await replay.fill(adapter, sample, SCENARIO.backlog, SCENARIO.fill_limit_seconds)
+    adapter.after_filling()
     if SCENARIO.delayed:
         await asyncio.sleep(DELAY_SECONDS)
 
 
-def _await_first_success() -> None:
+def _await_beginning(adapter: Adapter) -> None:
     limit = _PROMOTION_LIMIT_SECONDS if SCENARIO.delayed else 30
     try:
-        wait_until(handlers.successes, "the first task", timeout=limit, interval=0.0005)
+        wait_until(adapter.has_begun, "the first task", timeout=limit, interval=0.0005)
     except TimeoutError:
         if SCENARIO.delayed:
             raise NoFigureError(f"no task ran within {limit} s") from None
@@ -83,7 +109,7 @@ def _watch(adapter: Adapter, start: _Reading, seconds: float) -> _Reading:
     Redis is asked only a few times: each pause is half of the time that seems to be left.
     """
     started, finished_at_start = start
-    pause = 0.002
+    pause = adapter.first_pause_seconds
     while True:
         time.sleep(pause)
         finished = adapter.finished()

@@ -1,0 +1,1 @@
+"""One Django project, which each `django.tasks` backend runs in turn."""

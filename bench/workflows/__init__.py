@@ -1,1 +1,0 @@
-"""Workflows of three steps, beside DBOS."""
