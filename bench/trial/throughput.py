@@ -22,8 +22,7 @@ async def drain(adapter: Adapter) -> Outcome:
     if miscount := adapter.finished():
         raise RuntimeError(f"{miscount} tasks count as finished before the worker has started")
     with adapter.worker():
-        _await_beginning(adapter)
-        start = time.perf_counter(), 0
+        start = _await_beginning(adapter), 0
         if SCENARIO.whole:
             end = _watch(adapter, start, _WHOLE_LIMIT_SECONDS)
             if end[1] != SCENARIO.backlog:
@@ -93,14 +92,23 @@ async def _fill(adapter: Adapter) -> None:
         await asyncio.sleep(DELAY_SECONDS)
 
 
-def _await_beginning(adapter: Adapter) -> None:
+def _await_beginning(adapter: Adapter) -> float:
+    """When the question was put, since its answer can wait behind the worker's first scripts."""
+    asked = 0.0
+
+    def has_begun() -> bool:
+        nonlocal asked
+        asked = time.perf_counter()
+        return adapter.has_begun()
+
     limit = _PROMOTION_LIMIT_SECONDS if SCENARIO.delayed else 30
     try:
-        wait_until(adapter.has_begun, "the first task", timeout=limit, interval=0.0005)
+        wait_until(has_begun, "the first task", timeout=limit, interval=0.0005)
     except TimeoutError:
         if SCENARIO.delayed:
             raise NoFigureError(f"no task ran within {limit} s") from None
         raise
+    return asked
 
 
 def _watch(adapter: Adapter, start: _Reading, seconds: float) -> _Reading:
