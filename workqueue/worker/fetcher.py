@@ -1,7 +1,7 @@
 """The round trips in which a worker reports on tasks and claims more, and its waits in between."""
 
 from functools import partial
-from time import monotonic
+from time import monotonic, sleep
 
 from msgspec.structs import replace
 
@@ -97,6 +97,8 @@ class Fetcher:
         if is_due:
             self._task_due = NEVER
         self._take_claims(reply, fetch, sent_at)
+        if not (reply[0].answers or self._ack_batches or self._has_more):
+            self._let_reports_gather()
         return True
 
     def look_again(self) -> None:
@@ -108,6 +110,14 @@ class Fetcher:
 
     def close(self) -> None:
         self._wait_thread.close()
+
+    def _let_reports_gather(self) -> None:
+        """A round trip costs as much as thirty tasks, so a busy worker makes fewer of them."""
+        dispatcher = self._dispatcher
+        in_hand = max(pool.seconds_in_hand for pool in dispatcher.pools.values())
+        if (pause := dispatcher.horizon.pause_for(in_hand)) > 0:
+            dispatcher.dispatch()
+            sleep(pause)
 
     def _note_bare(self) -> None:
         self._bare = self._bare or (DEFAULT_QUEUE, None)

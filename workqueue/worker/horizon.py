@@ -8,6 +8,7 @@ _ROUND_TRIPS = 2.5
 # With the slack, this stays well within what lua/lib/prefetch.lua takes for the longest wait.
 _MOST = 0.125
 _SLACK = 0.045
+_LONGEST_PAUSE = 0.003
 _SAMPLES = 20
 
 
@@ -18,6 +19,7 @@ class Horizon:
 
     def __init__(self) -> None:
         self.seconds = _LEAST
+        self._distance = 0.0
         self._round_trips: deque[float] = deque(maxlen=_SAMPLES)
 
     @property
@@ -27,4 +29,9 @@ class Horizon:
     def note_round_trip(self, seconds: float) -> None:
         """The quickest recent one tells the distance; the others were held up by something."""
         self._round_trips.append(seconds)
-        self.seconds = min(_LEAST + _ROUND_TRIPS * min(self._round_trips), _MOST)
+        self._distance = min(self._round_trips)
+        self.seconds = min(_LEAST + _ROUND_TRIPS * self._distance, _MOST)
+
+    def pause_for(self, seconds_in_hand: float) -> float:
+        """How long the next round trip can wait, if prefetched tasks last that long."""
+        return min((seconds_in_hand - self._distance) / 2, _LONGEST_PAUSE)

@@ -52,6 +52,7 @@ class Pool(ABC):
         self._runtime = runtime
         self._post = post
         self._prefetch = 0
+        self._seconds_each = 0.0
 
     @property
     def needs_event_loop(self) -> bool:
@@ -76,8 +77,16 @@ class Pool(ABC):
         if not self.claims_ahead:
             return self.free_slots
         most = self.slots + self._prefetch
-        unfinished = len(self.arrived) + self.ready.qsize() + len(self.running)
-        return max(self.free_slots, min(most - unfinished, most // 2))
+        return max(self.free_slots, min(most - self._unfinished, most // 2))
+
+    @property
+    def seconds_in_hand(self) -> float:
+        """For how long its prefetched tasks should keep every slot busy."""
+        return (self._unfinished - self.size) * self._seconds_each / self.size
+
+    @property
+    def _unfinished(self) -> int:
+        return len(self.arrived) + self.ready.qsize() + len(self.running)
 
     def find_stall(self) -> Stall | None:
         return None
@@ -137,7 +146,8 @@ class Pool(ABC):
         by_duration = self.size * horizon * count / max(seconds, 1e-9)
         by_size = _MAX_PREFETCH_BYTES * count / sum([each.size for each in ended])
         self._prefetch = int(min(by_waiting, by_duration, by_size, _MAX_PREFETCH))
-        self.is_quick = self._prefetch > 0 and seconds < _QUICK_SECONDS * count
+        self._seconds_each = seconds / count
+        self.is_quick = self._prefetch > 0 and self._seconds_each < _QUICK_SECONDS
 
     def reset_prefetch(self) -> None:
         self._prefetch, self.is_quick = 0, False
