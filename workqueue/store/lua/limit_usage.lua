@@ -54,7 +54,7 @@ local function value_of(queue, name)
   local limit = task and (rules.of(ctx, task.type).limits or {})[1]
   if not (limit and limit.key) then return false end
   return {value = buckets.value_in(tasks.body(ctx, task), limit),
-          running = tonumber(ctx:call('HGET', keys.running, wait_sets.bucket_of(set)) or 0)}
+          running = tonumber(ctx:call('HGET', keys.running, buckets.in_name(set.name)) or 0)}
 end
 
 if input.types then return survey(util.set_of(input.types)) end

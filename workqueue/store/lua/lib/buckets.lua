@@ -28,6 +28,11 @@ function buckets.name_for(limit_name, value)
   return 'limit:' .. limit_name .. (value and ':' .. string.sub(redis.sha1hex(value), 1, 20) or '')
 end
 
+-- From the name of a wait set.
+function buckets.in_name(name)
+  return string.match(name, '^[^|]+')
+end
+
 function buckets.limit_in(bucket_name)
   return string.match(bucket_name, '^limit:([^:]+)')
 end
@@ -54,9 +59,20 @@ function buckets.open(ctx, limit, name)
   }
 end
 
+-- All that decides which of a limit's buckets a body belongs to. A task notes it as `sorted_by`, so
+-- that its body need not be decoded again to know that its wait set is still the right one.
+function buckets.sorter(limit)
+  limit.sorter = limit.sorter or limit.key and
+    string.sub(redis.sha1hex(limit.name .. ' ' .. limit.key .. ' ' .. (limit.default or '')), 1, 10)
+  return limit.sorter
+end
+
 function buckets.of(ctx, task, limits)
-  local found = {}
-  for i, limit in ipairs(limits) do found[i] = buckets.open(ctx, limit, buckets.name_of(ctx, task, limit)) end
+  local found, extra = {}, task.extra
+  for i, limit in ipairs(limits) do
+    local is_sorted = extra.sorted_by and extra.sorted_by == buckets.sorter(limit) and not extra.replaced
+    found[i] = buckets.open(ctx, limit, is_sorted and buckets.in_name(extra.lane) or buckets.name_of(ctx, task, limit))
+  end
   return found
 end
 

@@ -24,7 +24,7 @@ local function count_startable(ctx, ring, size, limits)
   end
   if room == 0 or not first.key then return room end
   local function startable_in(set)
-    local bucket = buckets.open(ctx, first, wait_sets.bucket_of(set))
+    local bucket = buckets.open(ctx, first, buckets.in_name(set.name))
     return math.min(set.size, (buckets.room(ctx, bucket, first.ordered and ctx:call('ZRANGE', set.key, 0, 0)[1])))
   end
   if first.ordered or first.max_running or first.starts then

@@ -39,6 +39,7 @@ function sorting.move(ctx, source, task, route, entry)
   if ready_at <= cursor.latest then task.ready_at = util.digits(cursor.latest + 1) end
   cursor.latest = math.max(ready_at, cursor.latest + 1)
   wait_sets.add(ctx, task, buckets.wait_set_for(ctx, task, route, not task.extra.replaced and entry or nil))
+  tasks.set(ctx, task, 'sorted_by', buckets.sorter(route.limits[1]))
 end
 
 -- Tasks that were put aside before their type had a limit are older than any in the list.

@@ -4,6 +4,7 @@
 -- Each queue has an index for each kind, by when to look next. That of `type` lists the wait sets.
 -- There may be one `limit` set for each of 100,000 key values, so that index lists rings instead: a
 -- ring has the sets whose first task is of one type, and a fetch reads only those that it can use.
+local buckets = require('lib.buckets')
 local tasks = require('lib.tasks')
 local util = require('lib.util')
 
@@ -29,10 +30,6 @@ end
 -- From the name of a `type` set or of a ring.
 function wait_sets.type_in(name)
   return string.match(name, '[^:]+$')
-end
-
-function wait_sets.bucket_of(set)
-  return string.match(set.name, '^[^|]+')
 end
 
 -- Opening a ring has its place in the index worked out afresh, unless `look_at` is set on it.
@@ -86,6 +83,7 @@ function wait_sets.remove(ctx, task)
   ctx:write('ZREM', set.key, task.id)
   ctx:write('ZREM', ctx.keys.held_back .. task.queue, task.id)
   tasks.set(ctx, task, 'lane', nil)
+  task.extra.sorted_by = nil
 end
 
 -- The task must be in another wait set, or have left its list. Returns the wait set.
@@ -107,7 +105,7 @@ end
 -- For a `limit` set or a ring, until `opens_at`; or if that is infinity, until the bucket has a slot.
 function wait_sets.sleep(ctx, sleeper, bucket, opens_at)
   local member = sleeper.name == bucket and sleeper.queue or sleeper.queue .. ' ' .. (sleeper.name or sleeper.type)
-  if opens_at == math.huge and sleeper.name and wait_sets.bucket_of(sleeper) ~= bucket then
+  if opens_at == math.huge and sleeper.name and buckets.in_name(sleeper.name) ~= bucket then
     ctx:call('ZADD', ctx.keys.nappers .. bucket, util.digits(ctx.last_ready_at + ctx.fetch.passed_over), member)
     ctx:call('PEXPIRE', ctx.keys.nappers .. bucket, LONGEST_NAP)
     opens_at = ctx.now_micros + LONGEST_NAP * 1000
