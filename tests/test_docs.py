@@ -81,7 +81,7 @@ def test_the_python_examples_run(page, monkeypatch, fake_queue):
             app.close()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name_of)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name_of)
 def test_relative_links_resolve(page):
     def resolves(link):
         path, _, anchor = link.partition("#")

@@ -23,6 +23,8 @@ from workqueue.runner.targets import import_object, loading, only_workqueue
 lazy from workqueue.web.current import mounts_of
 
 Role = Literal["producer", "worker"]
+# A dataclass reads its annotations, and every command would then import Flask.
+type FlaskApp = Flask
 
 FUNCTION_OF = {"producer": "check_task", "worker": "process_task"}
 
@@ -32,7 +34,7 @@ class Script:
     """`defaults` are settings. `module` is the name by which a child process imports the script."""
 
     function: Callable[[str, dict[str, Any]], object] | None
-    app: Flask | None = None
+    app: FlaskApp | None = None
     defaults: dict[str, Any] = field(default_factory=dict)
     module: str = "__main__"
 
