@@ -72,13 +72,22 @@ def test_a_caller_that_gives_up_spoils_nothing_for_the_others(proxy):
     eventually(lambda: all(thread.name != "enqueue" for thread in threading.enumerate()))
 
 
-def test_check_task_runs_off_the_event_loop(wq):
-    threads = []
-    wq.check(lambda task_type, payload: threads.append(threading.current_thread()))
+def test_checks_run_side_by_side_off_the_loop_and_the_order_holds(wq):
+    last_is_checked = threading.Event()
 
-    together(wq.aenqueue("job"))
+    @wq.check
+    def check(task_type, payload):
+        if payload["n"] == 0:
+            assert last_is_checked.wait(10)
+        elif payload["n"] == 1:
+            raise ValueError("not this one")
+        elif payload["n"] == 19:
+            last_is_checked.set()
 
-    assert threads[0] is not threading.current_thread()
+    outcomes = together(*(wq.aenqueue("job", {"n": n}) for n in range(20)))
+
+    assert isinstance(outcomes[1], InvalidInput)
+    assert pending_numbers(wq) == [0, *range(2, 20)]
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

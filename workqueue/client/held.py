@@ -1,6 +1,5 @@
 """Enqueueing inside a database transaction: checked at once, and sent after its commit."""
 
-import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import groupby
@@ -45,11 +44,12 @@ async def asubmit_or_hold(
     if app.may_be_in_transaction(on_commit):
         enqueue = partial(submit_or_hold, app, [task], None, on_commit, read_result)
         return (await app.call_async(enqueue, on_commit))[0]
+    shared = app.store.shared_enqueues
     if app.registry.check_task:  # which may block, or use a database
-        prepared = await asyncio.to_thread(prepare, app.registry, task)
+        task_id = await shared.prepare_and_enqueue(partial(prepare, app.registry, task))
     else:
-        prepared = prepare(app.registry, task)
-    return TaskHandle(app.admin, await app.store.shared_enqueues.enqueue(prepared), read_result)
+        task_id = await shared.enqueue(prepare(app.registry, task))
+    return TaskHandle(app.admin, task_id, read_result)
 
 
 class _NoAdminYet:

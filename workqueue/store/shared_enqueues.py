@@ -3,9 +3,11 @@
 import asyncio
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from contextvars import copy_context
 from queue import Empty, SimpleQueue
+from weakref import WeakValueDictionary
 
 from workqueue.errors import RedisUnavailable
 from workqueue.store.enqueuing import Enqueuing, in_steps, outage_for
@@ -25,8 +27,23 @@ class SharedEnqueues:
         self._enqueuing = enqueuing
         self._waiting = SimpleQueue[tuple[NewTask, asyncio.Future[Outcome]]]()
         self._has_thread = threading.Lock()
+        self._turns = WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock]()
 
     async def enqueue(self, task: NewTask) -> str:
+        return _id_in(await self._add(task))
+
+    async def prepare_and_enqueue(self, prepare: Callable[[], NewTask]) -> str:
+        """For a `prepare` that may block. Those run side by side, yet their tasks stay in order."""
+        loop = asyncio.get_running_loop()
+        preparing = loop.run_in_executor(None, copy_context().run, prepare)
+        try:
+            async with self._turns.setdefault(loop, asyncio.Lock()):
+                stored = self._add(await preparing)
+        finally:
+            preparing.cancel()
+        return _id_in(await stored)
+
+    def _add(self, task: NewTask) -> asyncio.Future[Outcome]:
         future = asyncio.get_running_loop().create_future()
         self._waiting.put((task, future))
         if self._has_thread.acquire(blocking=False):
@@ -35,10 +52,7 @@ class SharedEnqueues:
             except RuntimeError:
                 self._has_thread.release()
                 raise
-        outcome: Outcome = await future
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
+        return future
 
     def _serve(self) -> None:
         while True:
@@ -71,6 +85,12 @@ class SharedEnqueues:
                 else:
                     outcomes.append(error)
         return outcomes
+
+
+def _id_in(outcome: Outcome) -> str:
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
 
 
 def _hand_out(futures: Sequence[asyncio.Future[Outcome]], outcomes: list[Outcome]) -> None:
