@@ -182,6 +182,24 @@ def test_an_order_holds_across_a_deploy_that_renames_its_limit(project, wq, serv
     assert [each["n"] for each in payloads if each["order"] == "alone"] == [0, 2]
 
 
+def test_waiting_tasks_follow_a_deploy_that_changes_their_key(project, wq, server):
+    app = "from tests.engine.keyed import handler, wq\nhandler('pack', key=%r, max_running=1)"
+    project.write("old.py", app % "order")
+    project.write("new.py", app % "tenant")
+    wq.admin.pause("default")
+    wq.enqueue_many(task("pack", order=1, tenant=tenant, until="go") for tenant in "aab")
+    old = project.worker("old:wq")
+    eventually(lambda: is_sorted(server, 3))
+    old.stop()
+
+    project.worker("new:wq")
+    wq.admin.resume("default")
+
+    eventually(lambda: sorted(started(project, "tenant")) == ["a", "b"])
+    release(project)
+    eventually(lambda: project.count("completed") == 3)
+
+
 def test_an_operator_cannot_take_an_order_away(project, wq):
     project.worker(TARGET)
 
