@@ -50,10 +50,16 @@ def test_idle_connections_are_free_but_requests_are_limited(project, send):
     connections = [send(producer, b"") for _ in range(2048)]
     create(producer.http)
 
+    stalled = HEAD + b"Content-Length: 99\r\n\r\n"
     for connection in connections:
-        connection.sendall(HEAD + b"Content-Length: 99\r\n\r\n")
+        connection.sendall(stalled)
 
-    eventually(lambda: producer.http.get("/live").status_code == 503)
+    def is_full():
+        # A probe may have held the last place just as one of those came for it.
+        connections.append(send(producer, stalled))
+        return producer.http.get("/live").status_code == 503
+
+    eventually(is_full)
     for connection in connections:
         connection.close()
     create(producer.http)
