@@ -75,6 +75,10 @@ class CommandRefused(RedisUnavailable):
     """Redis forbids a command or a key that WorkQueue needs, so waiting will not help."""
 
 
+class KeyTaken(RedisUnavailable):
+    """Another program has put something else under a key of ours, such as one queue's list."""
+
+
 class NotReplicated(RedisUnavailable):
     code = "not_replicated"
 

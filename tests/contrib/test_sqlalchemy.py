@@ -122,6 +122,20 @@ def test_without_redis_the_commit_stands_and_the_error_names_the_tasks(engine):
         assert session.scalar(text("SELECT * FROM kept")) == 1
 
 
+def test_a_queue_whose_key_is_taken_loses_no_other_task_of_the_commit(engine, server):
+    app = WorkQueue(server.url)
+    server.client.set("{task_queue}:queue:taken", "by another program")
+
+    with pytest.raises(RedisUnavailable) as raised, Session(engine) as session, session.begin():
+        before, refused, after = (
+            app.enqueue("job", queue=queue, on_commit=session)
+            for queue in ("default", "taken", "default")
+        )
+
+    assert raised.value.not_queued == [refused.id]
+    assert [before.get().state, after.get().state] == ["pending", "pending"]
+
+
 def test_the_applications_own_listeners_lose_no_task(engine, queued):
     sessions = sessionmaker(engine)
 

@@ -48,6 +48,18 @@ def test_a_refusal_reaches_only_its_own_caller(proxy):
     assert pending_numbers(wq) == [0, 1, 2, 6]
 
 
+def test_a_queue_whose_key_is_taken_fails_only_its_own_callers(proxy, server):
+    wq = WorkQueue(proxy.url)
+    server.client.set("{task_queue}:queue:taken", "by another program")
+    proxy.lag = 0.02
+    queues = ["default", "default", "taken", "default"]
+
+    outcomes = together(*(wq.aenqueue("job", {"n": n}, queue=q) for n, q in enumerate(queues)))
+
+    assert isinstance(outcomes[2], RedisUnavailable)
+    assert [outcomes[n].get().payload["n"] for n in (0, 1, 3)] == [0, 1, 3]
+
+
 def test_an_outage_names_only_the_callers_own_task(proxy):
     wq = WorkQueue(proxy.url)
     wq.enqueue("job")

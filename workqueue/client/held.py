@@ -8,10 +8,10 @@ from typing import Any, NoReturn, cast
 from workqueue.admin import Admin
 from workqueue.client.handle import TaskHandle
 from workqueue.client.submit import BY_INDEX, TaskRequest, prepare, prepare_all, submit
-from workqueue.errors import Conflict, RedisUnavailable, WorkQueueError
+from workqueue.errors import Conflict, WorkQueueError
 from workqueue.model.amounts import counted
 from workqueue.model.text import one_line
-from workqueue.store import NewTask, load_result
+from workqueue.store import NewTask, load_result, stops_every_enqueue
 from workqueue.store.protocol import Label, decode_type
 lazy from workqueue.client.app import WorkQueue
 
@@ -123,14 +123,11 @@ class HeldTasks:
             handle._admin = app.admin
         try:
             stored = app.store.enqueue.in_order(tasks, BY_INDEX, atomic=False)
-        except RedisUnavailable as error:
-            for call in calls:
-                call._error = error
         except WorkQueueError as error:
-            if len(calls) == 1:
-                calls[0]._error = error
-            else:
-                for call in calls:
+            for call in calls:
+                if len(calls) == 1 or stops_every_enqueue(error):
+                    call._error = error
+                else:
                     HeldTasks._try([call], everything)
         else:
             for handle, task_id in zip(handles, stored.ids, strict=True):

@@ -5,7 +5,7 @@ from functools import partial
 
 from workqueue.settings import Settings
 from workqueue.store.adoption import adopt_bare_entries
-from workqueue.store.enqueuing import Enqueuing
+from workqueue.store.enqueuing import Enqueuing, stops_every_enqueue
 from workqueue.store.fleet import Fetched, Session, heartbeat_interval, read_fleet
 from workqueue.store.inbox import Inbox
 from workqueue.store.limit_usage import add_usage
@@ -55,6 +55,7 @@ __all__ = [
     "new_task",
     "refusal_text",
     "split_result",
+    "stops_every_enqueue",
 ]
 
 

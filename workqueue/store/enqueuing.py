@@ -3,11 +3,18 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import Any, TypeGuard
 
 import msgspec
 
-from workqueue.errors import Conflict, InvalidInput, NotReplicated, RedisUnavailable, TooLarge
+from workqueue.errors import (
+    Conflict,
+    InvalidInput,
+    KeyTaken,
+    NotReplicated,
+    RedisUnavailable,
+    TooLarge,
+)
 from workqueue.model.fields import MAX_PARENTS
 from workqueue.model.task import DEBOUNCE_IS_UNORDERED, MAX_BATCH_BYTES, MAX_BATCH_TASKS
 from workqueue.store.new_tasks import NewTask
@@ -82,6 +89,11 @@ def refusal_error(refusal: dict[str, Any], task_id: str) -> Conflict | InvalidIn
     if (option := refusal["cause"].removesuffix("_too_early")) != refusal["cause"]:
         return Conflict(f"{option} cannot be used until every worker runs this release")
     return Conflict(TOO_MANY_QUEUES)
+
+
+def stops_every_enqueue(error: Exception) -> TypeGuard[RedisUnavailable]:
+    """If not, callers that shared the failed call should be tried apart."""
+    return isinstance(error, RedisUnavailable) and not isinstance(error, KeyTaken)
 
 
 def outage_for(ids: list[str], error: RedisUnavailable) -> RedisUnavailable:

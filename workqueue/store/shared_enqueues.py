@@ -9,8 +9,7 @@ from contextvars import copy_context
 from queue import Empty, SimpleQueue
 from weakref import WeakValueDictionary
 
-from workqueue.errors import RedisUnavailable
-from workqueue.store.enqueuing import Enqueuing, in_steps, outage_for
+from workqueue.store.enqueuing import Enqueuing, in_steps, outage_for, stops_every_enqueue
 from workqueue.store.new_tasks import NewTask
 
 # The thread holds up the program's exit, so that it can finish what it was given.
@@ -74,12 +73,12 @@ class SharedEnqueues:
             step = steps.pop()
             try:
                 outcomes += self._enqueuing.store(step).ids
-            except RedisUnavailable as error:
-                outcomes += (outage_for([task.id], error) for task in step)
-                # Or each further step would wait out a time-out of its own.
-                outcomes += (type(error)(str(error)) for _ in tasks[len(outcomes) :])
-                break
             except Exception as error:
+                if stops_every_enqueue(error):
+                    outcomes += (outage_for([task.id], error) for task in step)
+                    # Or each further step would wait out a time-out of its own.
+                    outcomes += (type(error)(str(error)) for _ in tasks[len(outcomes) :])
+                    break
                 if half := len(step) // 2:  # to find the caller that it is meant for
                     steps += (step[half:], step[:half])
                 else:

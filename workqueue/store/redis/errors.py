@@ -7,6 +7,7 @@ from redis import exceptions as redis_errors
 
 from workqueue.errors import (
     CommandRefused,
+    KeyTaken,
     LoginRefused,
     RedisFull,
     RedisUnavailable,
@@ -110,6 +111,7 @@ def translate(
     elif is_broken(error):
         failure = RedisUnavailable(f"cannot reach Redis at {where}: {cause}")
     else:
-        failure = RedisUnavailable(f"Redis at {where} refused the request: {cause}")
+        kind = KeyTaken if "WRONGTYPE" in cause else RedisUnavailable
+        failure = kind(f"Redis at {where} refused the request: {cause}")
     failure.may_have_run = may_have_run
     return failure
