@@ -195,6 +195,36 @@ def test_an_argument_that_would_change_is_refused(app, queue, annotation, value,
     assert queue.tasks() == []
 
 
+def nested(levels):
+    return {"in": nested(levels - 1)} if levels else None
+
+
+def test_plain_json_is_held_to_the_same_limits(app, queue):
+    echo, itself = echo_for(app, dict[str, Any], []), {}
+    itself["a"] = itself["b"] = itself
+    refused = {
+        "nested more than 64": nested(64),
+        "cannot be written as JSON": itself,
+        r"value\.a\[0\] is NaN": {"a": [float("nan")]},
+        "the limit is 1 MiB": {"a": "x" * 2**20},
+    }
+
+    for cause, value in refused.items():
+        with pytest.raises(InvalidInput, match=cause):
+            echo.enqueue(value)
+    handle = echo.enqueue(nested(63))
+    queue.drain()
+
+    assert handle.result(0) == nested(63)
+
+
+def test_a_number_too_large_for_a_float_does_not_arrive_as_infinity(app, queue):
+    echo_for(app, float, [])
+
+    with pytest.raises(InvalidInput, match=r"payload\.value must be a valid number"):
+        app.enqueue("echo", {"value": 10**400})
+
+
 @pytest.mark.parametrize(("annotation", "value", "cause"), CHANGING)
 def test_a_result_that_would_change_completes_but_is_not_passed_off(
     app, queue, annotation, value, cause

@@ -24,7 +24,7 @@ from workqueue.client.parameters import read_hint, read_parameters
 from workqueue.client.returns import Returns
 from workqueue.client.structure import SetFields, restore_set_fields
 from workqueue.errors import InvalidInput, SetupError
-from workqueue.model.jsontext import show_json, write_json
+from workqueue.model.jsontext import show_json
 from workqueue.model.text import digest
 from workqueue.model.validation import explain
 
@@ -185,12 +185,6 @@ class Arguments:
         if set_fields:
             restore_set_fields(named, set_fields)
         return named
-
-    def checked_payload(self, payload: Mapping[str, Any]) -> bytes:
-        """For a payload that came as JSON, which is stored as it came."""
-        encoded = write_json(payload, "payload")
-        self.from_payload(encoded)
-        return encoded
 
     def read_result(self, stored: bytes) -> Any:
         return self.returns.read(stored, self._task_type)

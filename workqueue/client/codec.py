@@ -21,7 +21,13 @@ from pydantic.dataclasses import is_pydantic_dataclass
 from pydantic_core import CoreConfig, SchemaSerializer, SchemaValidator
 
 from workqueue.client.structure import SetFields, find_change, find_set_fields
-from workqueue.model.jsontext import unwrap_array, write_json
+from workqueue.model.jsontext import (
+    is_plain_json,
+    load_json,
+    unwrap_array,
+    write_json,
+    write_plain_json,
+)
 from workqueue.model.validation import explain
 
 # NaN is written as it is, to be found and refused; pydantic's own way is to write null.
@@ -38,14 +44,19 @@ class Written(NamedTuple):
     change: str | None = None
 
 
-def is_plain(hint: Any) -> bool:
-    """Whether every valid value is JSON as it stands."""
+def is_plain(hint: Any, *others: Any) -> bool:
+    """Whether every valid value is JSON as it stands, apart from what `others` annotate."""
     origin, parts = get_origin(hint), get_args(hint)
     if origin is dict and parts[:1] != (str,):
         return False
     if origin in (list, dict, Union) and parts:
-        return all(map(is_plain, parts))
-    return hint in (str, int, float, bool, NoneType)
+        return all(is_plain(part, *others) for part in parts)
+    return hint in (str, int, float, bool, NoneType, *others)
+
+
+def _converts_nothing(hint: Any) -> bool:
+    """Whether a value that is JSON already is written, and read back, as it stands."""
+    return is_plain(hint, Any, object, dict, list)
 
 
 def _is_untyped(hint: Any) -> bool:
@@ -119,17 +130,26 @@ class Codec:
         )
         self._may_change = {name: _may_change(hint) for name, hint in (required | optional).items()}
         self._others_may_change = other_fields is not None and _may_change(other_fields)
+        every_hint = [*required.values(), *optional.values(), other_fields or Any]
+        self._converts_nothing = all(map(_converts_nothing, every_hint))
         self.is_exact = not (self._others_may_change or any(self._may_change.values()))
 
     def read(self, json: bytes) -> dict[str, Any]:
-        named: dict[str, Any] = self._validator.validate_json(json, by_name=True)
+        # validate_json() would parse it into a tree of its own first, which takes twice as long.
+        named: dict[str, Any] = (
+            self.validate(load_json(json))
+            if self._converts_nothing
+            else self._validator.validate_json(json, by_name=True)
+        )
         return named
 
     def encode(self, named: Mapping[str, Any], **form: Any) -> bytes:
         return write_json(named, "payload", partial(self._simplify, **form))
 
     def write(self, valid: Mapping[str, Any]) -> Written:
-        """The JSON is read back, unless the annotations rule out any change."""
+        """The JSON is read back, unless the annotations or the values rule out any change."""
+        if self._converts_nothing and is_plain_json(valid):
+            return Written(write_plain_json(valid, "payload"))
         whole = self.encode(valid)
         if self.is_exact:
             return Written(whole)
@@ -182,6 +202,8 @@ class ResultCodec(Codec):
 
     def write_returned(self, result: Any) -> Written:
         """As the handler gave it, where that reads back as its validated value."""
+        if self._converts_nothing and is_plain_json(result):
+            return Written(write_plain_json(result, "the result"))
         named = {"result": result}
         json = self.encode(named)
         if self.is_exact:

@@ -8,7 +8,7 @@ from typing import Any
 
 from workqueue.client.arguments import Arguments
 from workqueue.errors import InvalidInput, SetupError
-from workqueue.model.jsontext import load_json
+from workqueue.model.jsontext import load_json, write_json
 from workqueue.model.limit import LimitSpec
 from workqueue.model.schedule import ScheduleSpec
 from workqueue.model.task import TaskOptions
@@ -129,7 +129,7 @@ class Registry:
         for name, schedule in self.schedules.items():
             if arguments := self.handlers[schedule.task.type].arguments:
                 try:
-                    arguments.checked_payload(schedule.task.payload)
+                    arguments.from_payload(write_json(schedule.task.payload, "payload"))
                 except InvalidInput as error:
                     raise SetupError(f"schedule {name}: {error}") from None
         self.limits()

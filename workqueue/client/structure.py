@@ -1,6 +1,5 @@
 """Looking inside Python values for what a trip through JSON loses."""
 
-import gc
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import suppress
@@ -11,13 +10,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from workqueue.model.jsontext import SCALARS, is_plain_json
 from workqueue.model.text import digest, shorten
 
 # For a model, the names of its fields that were set; and then the same for each of its parts.
 SetFields = tuple[list[str] | None, dict[str, Any]]
-
-_SCALARS = frozenset({str, int, float, bool, type(None)})
-_JSON_TYPES = _SCALARS | {dict, list}
 
 
 def _parts(value: Any) -> Mapping[Any, Any] | None:
@@ -95,29 +92,21 @@ def _changed(sent: Any, arrived: Any, location: str) -> str:
     )
 
 
-def _is_plain_json(value: Any) -> bool:
-    """Level by level and in C, which is ten times as fast as walking it."""
-    level = [value]
-    while level and _JSON_TYPES.issuperset(map(type, level)):
-        level = gc.get_referents(*level)
-    return not level
-
-
 def find_set_fields(value: Any, *, of_every_model: bool = False) -> SetFields | None:
     """None unless the value holds a model with a field that was left unset. It has no cycles."""
-    if type(value) in _JSON_TYPES and _is_plain_json(value):
+    if is_plain_json(value):
         return None
     names = None
     if isinstance(value, BaseModel):
         given = value.__pydantic_fields_set__
         if of_every_model or not given.issuperset(type(value).__pydantic_fields__):
             names = sorted(given)
-        if not value.__pydantic_extra__ and _SCALARS.issuperset(map(type, vars(value).values())):
+        if not value.__pydantic_extra__ and SCALARS.issuperset(map(type, vars(value).values())):
             return None if names is None else (names, {})
     inside = {
         name: found
         for name, part in _named_parts(value)
-        if type(part) not in _SCALARS
+        if type(part) not in SCALARS
         and (found := find_set_fields(part, of_every_model=of_every_model))
     }
     return None if names is None and not inside else (names, inside)

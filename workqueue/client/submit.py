@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from workqueue.client.context import running_attempt
 from workqueue.client.registry import Registry
 from workqueue.client.structure import find_set_fields
 from workqueue.client.tracing import current_traceparent
 from workqueue.errors import InvalidInput
-from workqueue.model.jsontext import load_json, write_json
+from workqueue.model.jsontext import is_plain_json, load_json, write_json, write_plain_json
 from workqueue.model.task import DEBOUNCE_IS_UNORDERED, TaskOptions, TaskSpec
 from workqueue.store import NewTask, new_task
 from workqueue.store.protocol import Enqueued, Label
@@ -20,15 +20,15 @@ BY_INDEX: Label = "tasks[{}]".format
 
 
 class TaskRequest(NamedTuple):
-    """A task whose fields are valid. Its payload is a `call`'s arguments, or else as `given` in
-    Python, or else read from `json`.
+    """A task whose fields are valid. If it `is_call`, its payload is a function's arguments, which
+    their annotations convert. Any other payload is stored as it came.
     """
 
     type: str
     payload: Any
     options: TaskOptions
     trace: str | None = None
-    source: Literal["call", "given", "json"] = "json"
+    is_call: bool = False
     positional: int = 0
 
     @classmethod
@@ -37,8 +37,7 @@ class TaskRequest(NamedTuple):
 
     @classmethod
     def parse(cls, fields: Any) -> Self:
-        spec = TaskSpec.parse(dict(fields) if isinstance(fields, Mapping) else fields)
-        return cls(spec.type, spec.payload, spec, None, "given")
+        return cls.of(TaskSpec.parse(dict(fields) if isinstance(fields, Mapping) else fields))
 
 
 @dataclass(slots=True)
@@ -68,7 +67,7 @@ def prepare(registry: Registry, task: TaskRequest) -> NewTask:
     payload = set_fields = None
     if task.options.debounce and registry.is_ordered(task.type):
         raise InvalidInput(DEBOUNCE_IS_UNORDERED)
-    if arguments and task.source == "call":
+    if arguments and task.is_call:
         payload, set_fields, _ = arguments.to_payload(task.payload)
     if registry.check_task:
         try:
@@ -76,12 +75,12 @@ def prepare(registry: Registry, task: TaskRequest) -> NewTask:
         except ValueError as error:
             raise error if isinstance(error, InvalidInput) else InvalidInput(str(error)) from None
     if payload is None:
-        payload = (
-            arguments.checked_payload(task.payload)
-            if arguments
-            else write_json(task.payload, "payload")
-        )
-        set_fields = find_set_fields(task.payload) if task.source == "given" else None
+        if is_plain_json(task.payload):
+            payload = write_plain_json(task.payload, "payload")
+        else:
+            payload, set_fields = write_json(task.payload, "payload"), find_set_fields(task.payload)
+        if arguments:
+            arguments.from_payload(payload)
     trace, registered = task.trace or current_traceparent(), handler.options if handler else None
     return new_task(
         task.type,

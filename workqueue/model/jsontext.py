@@ -8,6 +8,7 @@ from functools import partial
 from json import detect_encoding
 from typing import Any
 
+import msgspec
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from pydantic_core import SchemaSerializer, from_json, to_json
 
@@ -17,6 +18,7 @@ from workqueue.model.text import inert_lines, one_line, shorten
 MIB = 1024 * 1024
 MAX_BYTES = MIB
 MAX_DEPTH = 64
+SCALARS = frozenset({str, int, float, bool, type(None)})
 # Python reads up to 4,300 digits. The parsers that read a stored task count the sign as one.
 _MAX_DIGITS = 4300
 _OVERLONG_NUMBER = re.compile(rb"-[0-9]{%d}" % _MAX_DIGITS)
@@ -62,7 +64,7 @@ def read_json(text: bytes | str, subject: str = "the body") -> Any:
 
 def load_json(stored: Any) -> Any:
     """The bytes of JSON that write_json made."""
-    return from_json(bytes(stored))
+    return msgspec.json.decode(stored)
 
 
 def show_json(value: Any, *, indent: int = 0, ensure_ascii: bool = False) -> str:
@@ -71,8 +73,38 @@ def show_json(value: Any, *, indent: int = 0, ensure_ascii: bool = False) -> str
     return inert_lines(text) if indent else one_line(text.replace(",\n", ", ").replace("\n", ""))
 
 
+def is_plain_json(value: Any, depth: int = MAX_DEPTH) -> bool:
+    """Whether it is made only of JSON's own types, and is not nested too deep."""
+    if type(value) is dict:
+        for key in value:
+            if type(key) is not str:
+                return False
+        value = value.values()
+    elif type(value) is not list:
+        return type(value) in SCALARS
+    if not depth:
+        return False
+    for part in value:
+        if type(part) not in SCALARS and not is_plain_json(part, depth - 1):
+            return False
+    return True
+
+
 def write_json(value: Any, subject: str, simplify: Callable[[Any], Any] | None = None) -> bytes:
     """Refuses what is too large or too deep, or more than JSON can hold."""
+    encoded = write_plain_json(value, subject, simplify)
+    if len(encoded) > 2 * MAX_DEPTH and _is_too_deep(encoded):
+        raise _too_deep(subject)
+    # A model writes NaN as null, and a Secret as asterisks, without a word.
+    if encoded.find(b"*****") >= 0 or (encoded.find(b"null") >= 0 and _may_hide_bad_number(value)):
+        _check_values(value, subject)
+    return encoded
+
+
+def write_plain_json(
+    value: Any, subject: str, simplify: Callable[[Any], Any] | None = None
+) -> bytes:
+    """With only the checks that a value can still fail once it has passed is_plain_json()."""
     try:
         encoded = _write(simplify(value) if simplify else value)
     except ValueError as error:
@@ -81,17 +113,12 @@ def write_json(value: Any, subject: str, simplify: Callable[[Any], Any] | None =
         raise InvalidInput(f"{subject} cannot be written as JSON: {error}") from None
     if len(encoded) > MAX_BYTES:
         raise TooLarge(f"{subject} is {len(encoded):,} bytes; the limit is 1 MiB")
-    if len(encoded) > 2 * MAX_DEPTH and _is_too_deep(encoded):
-        raise _too_deep(subject)
     if _may_hold_bad_number(encoded):
         try:
             read_back = from_json(encoded)
         except ValueError as error:
             raise InvalidInput(f"{subject} cannot be read back as JSON: {error}") from None
         _check_values(read_back, subject)
-    # A model writes NaN as null, and a Secret as asterisks, without a word.
-    if encoded.find(b"*****") >= 0 or (encoded.find(b"null") >= 0 and _may_hide_bad_number(value)):
-        _check_values(value, subject)
     return encoded
 
 

@@ -19,6 +19,7 @@ _EXPECTED = {
     "dict_type": "must be a JSON object",
     "model_type": "must be a JSON object",
     "list_type": "must be a JSON array",
+    "none_required": "must be null",
     "string_too_short": "must not be empty",
     "string_unicode": "must be valid Unicode",
     "int_parsing": "must be a whole number",
