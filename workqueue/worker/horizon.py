@@ -18,9 +18,12 @@ class Horizon:
     """
 
     def __init__(self) -> None:
-        self.seconds = _LEAST
         self._distance = 0.0
         self._round_trips: deque[float] = deque(maxlen=_SAMPLES)
+
+    @property
+    def seconds(self) -> float:
+        return min(_LEAST + _ROUND_TRIPS * self._distance, _MOST)
 
     @property
     def patience(self) -> float:
@@ -30,7 +33,6 @@ class Horizon:
         """The quickest recent one tells the distance; the others were held up by something."""
         self._round_trips.append(seconds)
         self._distance = min(self._round_trips)
-        self.seconds = min(_LEAST + _ROUND_TRIPS * self._distance, _MOST)
 
     def pause_for(self, seconds_in_hand: float) -> float:
         """How long the next round trip can wait, if prefetched tasks last that long."""

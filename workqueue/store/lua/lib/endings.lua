@@ -26,26 +26,18 @@ local function ended_lease(ctx, lease, size, index)
   return format.lease(worker, index or '-', started, ctx.now_text, math.ceil(size + KEPT_OVERHEAD))
 end
 
--- For a task that has ended or is being deleted.
-function endings.let_go(ctx, task)
-  if task.extra.unique then unique.release(ctx, task) end
-  limits.give_up_turn(ctx, task)
-  deadlines.stop(ctx, task)
-  -- Those of a failed task run on, for its retry.
-  if task.extra.maps and task.state ~= 'failed' then children.drop(ctx, task) end
-end
-
--- The same for claimed tasks with light extras, and their slots too.
-local function let_go_together(ctx, batch)
-  local holders = {}
-  for _, task in ipairs(tasks.read_batch(ctx, batch)) do
+-- For tasks that have ended or are being deleted.
+function endings.let_go(ctx, ended)
+  local with_keys = {}
+  for _, task in ipairs(ended) do
     local extra = task.extra
-    if extra.slot then limits.free_slots(ctx, task) end
     if extra.turn then limits.give_up_turn(ctx, task) end
     if extra.deadline then deadlines.stop(ctx, task) end
-    if extra.unique then holders[#holders + 1] = task end
+    if extra.unique then with_keys[#with_keys + 1] = task end
+    -- Those of a failed task run on, for its retry.
+    if extra.maps and task.state ~= 'failed' then children.drop(ctx, task) end
   end
-  unique.drop_keys(ctx, holders)
+  if with_keys[1] then unique.release(ctx, with_keys) end
 end
 
 local function end_alone(ctx, task, state, outcome)
@@ -55,7 +47,7 @@ local function end_alone(ctx, task, state, outcome)
     (extra.progress and ctx:call('HSTRLEN', ctx.keys.progress, task.id) or 0) + (extra.stored or 0)
   local index = result and (extra.child_of and 'with_result' or 'unread')
   states.move(ctx, task, state, ended_lease(ctx, outcome.lease or task.lease, size, index))
-  endings.let_go(ctx, task)
+  endings.let_go(ctx, {task})
   for _, name in ipairs(ONLY_WHILE_LIVE) do task.extra[name] = nil end
   tasks.set(ctx, task, 'reason', outcome.reason)
   if state == 'failed' then failures.add(ctx, task, outcome.group) end
@@ -75,7 +67,11 @@ function endings.finish(ctx, batch, state, outcome)
   if batch.mark == format.ALONE then
     for _, task in ipairs(batch.tasks or tasks.load_many(ctx, ids)) do end_alone(ctx, task, state, outcome) end
   else
-    if batch.mark == format.LIGHT then let_go_together(ctx, batch) end
+    local with_extras = batch.mark == format.LIGHT and tasks.read_batch(ctx, batch) or {}
+    for _, task in ipairs(with_extras) do
+      if task.extra.slot then limits.free_slots(ctx, task) end
+    end
+    endings.let_go(ctx, with_extras)
     states.move_batch(ctx, batch, state, ended_lease(ctx, batch.lease, outcome.size, results and 'unread'))
   end
   for i = 1, results and #ids or 0 do ctx:write('HSET', ctx.keys.results, ids[i], results[ids[i]]) end

@@ -12,14 +12,13 @@
 --
 -- `ready_at` is in microseconds, and other times in milliseconds. `type` is percent-encoded.
 -- `retries` is the count it began with. A field with no value is `-`. `extra` is JSON with any of:
--- left and retried (retries), attempts, due, cancel, reason, unique, fingerprint, progress, logs, recall
--- (act.lua), lane (its wait set) and sorted_by (buckets.lua);
--- slot, booked and turn (limits.lua); expires, deadline and interrupted
--- (deadlines.lua); follow_up, follows and replaced (debounce.lua); crashes, owes_retry, cohort,
--- revoked and pardons (crashes.lua); group, kept_as, holds and weighed (failures.lua); pinned,
--- parents, checked, waits, allow_failure and tolerated (dependencies.lua); steps and stored
--- (steps.lua); signals; awaits (waits.lua); maps, child_of and dropped (children.lua); revivals and
--- turns_above (map.lua).
+-- left and retried (retries), attempts, due, cancel, reason, unique, fingerprint, progress, logs,
+-- recall (act.lua), lane (its wait set) and sorted_by (buckets.lua); slot, booked and turn
+-- (limits.lua); expires, deadline and interrupted (deadlines.lua); follow_up, follows and replaced
+-- (debounce.lua); crashes, owes_retry, cohort, revoked and pardons (crashes.lua); group, kept_as,
+-- holds and weighed (failures.lua); pinned, parents, checked, waits, allow_failure and tolerated
+-- (dependencies.lua); steps and stored (steps.lua); signals; awaits (waits.lua); maps, child_of and
+-- dropped (children.lua); revivals and turns_above (map.lua).
 local util = require('lib.util')
 
 local format = {

@@ -29,7 +29,7 @@ function history.purge(ctx, task, fate)
   end
   if task.extra.child_of and not format.ENDED[task.state] then children.report(ctx, task) end
   references.unpin_parents(ctx, task)
-  endings.let_go(ctx, task)
+  endings.let_go(ctx, {task})
   watchers.notify(ctx, {task.id}, 'deleted')
   if task.extra.attempts then ctx:write('HDEL', keys.attempts, task.id) end
   if task.extra.progress then ctx:write('HDEL', keys.progress, task.id) end

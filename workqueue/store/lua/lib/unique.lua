@@ -37,26 +37,25 @@ function unique.follow_up_of(ctx, task)
   return follow_up and follow_up.extra.follows == task.id and follow_up or nil
 end
 
--- Returns true if any of these tasks held its key.
-function unique.drop_keys(ctx, ended)
-  local fields, was_holder = {}, false
+-- For tasks that have ended or are being deleted.
+function unique.release(ctx, ended)
+  local fields = {}
   for i, task in ipairs(ended) do fields[2 * i - 1], fields[2 * i] = fields_for(task.type, task.extra.unique) end
-  for at, id in ipairs(ctx:read_many('HMGET', ctx.keys.unique, fields)) do
-    if id and id == ended[math.ceil(at / 2)].id then
-      ctx:write('HDEL', ctx.keys.unique, fields[at])
-      was_holder = true
+  local holders = ctx:read_many('HMGET', ctx.keys.unique, fields)
+  for i, task in ipairs(ended) do
+    local was_holder, follow_up = false, unique.follow_up_of(ctx, task)
+    for at = 2 * i - 1, 2 * i do
+      if holders[at] == task.id then
+        ctx:write('HDEL', ctx.keys.unique, fields[at])
+        was_holder = true
+      end
+    end
+    if follow_up then
+      tasks.set(ctx, follow_up, 'follows', nil)
+      if was_holder then unique.hold(ctx, follow_up) end
+      states.push_when_due(ctx, follow_up, 'scheduled')
     end
   end
-  return was_holder
-end
-
--- For a task that has ended or is being deleted.
-function unique.release(ctx, task)
-  local was_holder, follow_up = unique.drop_keys(ctx, {task}), unique.follow_up_of(ctx, task)
-  if not follow_up then return end
-  tasks.set(ctx, follow_up, 'follows', nil)
-  if was_holder then unique.hold(ctx, follow_up) end
-  states.push_when_due(ctx, follow_up, 'scheduled')
 end
 
 return unique
