@@ -21,7 +21,7 @@ lazy from workqueue.client.held import HeldTasks
 lazy from workqueue.client.submit import OutgoingTask
 lazy from workqueue.model.limit import Limit
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Conflict",
     "CurrentTask",
