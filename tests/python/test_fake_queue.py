@@ -163,3 +163,18 @@ def test_a_queue_that_never_empties_fails_the_test(app, queue):
     for_ever.enqueue()
     with pytest.raises(TimeoutError, match="left: for_ever"):
         queue.drain(timeout=0.5)
+
+
+def test_a_drain_ends_with_its_last_task_and_not_with_an_idle_wait(app, queue, monkeypatch):
+    monkeypatch.setattr("workqueue.store.fleet.IDLE_SECONDS", 600)
+    nap = app.task(name="nap")(lambda: time.sleep(0.1))
+
+    @app.task
+    def wait_for_nap():
+        time.sleep(0.1)
+        nap.options(delay=DAY).enqueue().result()
+
+    handle = wait_for_nap.enqueue()
+    queue.drain(timeout=10)
+
+    assert handle.get().state == "completed"

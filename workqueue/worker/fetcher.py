@@ -48,7 +48,7 @@ class Fetcher:
         self._claim_lifetime = min(_CLAIM_LIFETIME, app.settings.lease * 0.8)
         self._wait_thread = SerialExecutor("idle-wait")
         self._wait_thread.add(app.store.reserve_connection)
-        self._was_woken = False
+        self._was_woken = self._was_idle_burst = False
         self._unfilled: Capacity | None = None
         self._has_more = False
         self._bare: tuple[str, int | None] | None = None
@@ -77,7 +77,8 @@ class Fetcher:
         fetch, wake = None, False
         if self.waiting:
             is_outdated = is_due or stopping or self._requests.outgrows(self.waiting)
-            wake = is_outdated and not self._was_woken
+            may_end_burst = self._loop.is_idle_burst and not self._was_idle_burst
+            wake = (is_outdated or may_end_burst) and not self._was_woken
         elif not stopping and len(self._ack_batches) <= 1:
             must_read = now >= self._read_ahead_due
             if is_due or must_read or self._may_find_more():
@@ -156,6 +157,7 @@ class Fetcher:
             return
         if fetch := self._requests.next(prefetch=False, reads_ahead=True):
             self.waiting, self._was_woken = fetch, False
+            self._was_idle_burst = self._loop.is_idle_burst
             self._wait_thread.add(partial(self._wait, fetch, monotonic()))
 
     def _wait(self, fetch: FetchRequest, began: float) -> None:

@@ -122,14 +122,17 @@ class Loop:
             pending.attempt.waits_for_redis = True
         self._reconnect_at = monotonic() + _RECONNECT_PAUSE
 
+    @property
+    def is_idle_burst(self) -> bool:
+        return self._worker.is_burst and not self.dispatcher.held - self._waiters.attempts()
+
     def may_rest(self) -> bool:
         """Asked when there is nothing to claim, which is when a burst may be over."""
-        held = self.dispatcher.held
-        if not self._worker.is_burst or held - self._waiters.attempts():
+        if not self.is_idle_burst:
             return True
         if self._worker.on_drained():
             self.call_soon(self._fetcher.look_again)
-        elif not held and not self._has_backlog():
+        elif not self.dispatcher.held and not self._has_backlog():
             self._worker.stop()
         else:
             return True
