@@ -207,6 +207,8 @@ def test_plain_json_is_held_to_the_same_limits(app, queue):
         "cannot be written as JSON": itself,
         r"value\.a\[0\] is NaN": {"a": [float("nan")]},
         "the limit is 1 MiB": {"a": "x" * 2**20},
+        "number out of range": {"a": 10**4300},
+        "half of a surrogate pair": {"\ud800": 1},
     }
 
     for cause, value in refused.items():
@@ -216,6 +218,20 @@ def test_plain_json_is_held_to_the_same_limits(app, queue):
     queue.drain()
 
     assert handle.result(0) == nested(63)
+
+
+@pytest.mark.parametrize("annotation", [int, int | dict[str, Any]])
+def test_what_passes_only_until_it_is_json_is_refused_at_once(app, queue, annotation):
+    with pytest.raises(InvalidInput, match=r"payload\.value.* must be a whole number"):
+        echo_for(app, annotation, []).enqueue(Color.RED)
+
+
+def test_a_result_with_too_many_digits_fails_its_task_and_spoils_no_listing(app, queue):
+    app.task(name="power")(lambda: 10**4300).enqueue()
+    queue.drain()
+
+    (task,) = queue.tasks(state="failed")
+    assert "number out of range" in task.error
 
 
 def test_a_number_too_large_for_a_float_does_not_arrive_as_infinity(app, queue):
@@ -249,6 +265,7 @@ def test_a_result_that_would_change_completes_but_is_not_passed_off(
         (list[float], numpy.array([0.5], numpy.float32), [0.5]),
         (dict, {"mean": numpy.float32(0.5), "any": None}, {"mean": 0.5, "any": None}),
         (Any, {"rows": numpy.arange(2)}, {"rows": [0, 1]}),
+        (dict[str, Any], {b"name": "Ann"}, {"name": "Ann"}),
         (Point, {"x": "1", "label": "a"}, Point(1, "a")),
         (Sequence[int] | None, (1, 2), [1, 2]),
         (list[date], iter([date.min]), [date.min]),

@@ -166,9 +166,8 @@ class Arguments:
         return [named.pop(name) for name in names]
 
     def to_payload(self, arguments: Mapping[str, Any]) -> Written:
-        codec = self._reading.codec
         try:
-            written = codec.write(codec.validate(arguments))
+            written = self._reading.codec.write_arguments(arguments)
         except ValidationError as error:
             raise self._misfit(error) from None
         except InvalidInput as error:

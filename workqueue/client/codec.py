@@ -104,7 +104,7 @@ def adapter_for(hints: dict[str, Any], other_fields: Any = None) -> TypeAdapter[
 
 
 class Codec:
-    """validate() and read() raise pydantic's ValidationError for what does not fit."""
+    """What does not fit raises pydantic's ValidationError."""
 
     def __init__(
         self, required: dict[str, Any], optional: dict[str, Any], other_fields: Any = None
@@ -132,7 +132,6 @@ class Codec:
         self._others_may_change = other_fields is not None and _may_change(other_fields)
         every_hint = [*required.values(), *optional.values(), other_fields or Any]
         self._converts_nothing = all(map(_converts_nothing, every_hint))
-        self.is_exact = not (self._others_may_change or any(self._may_change.values()))
 
     def read(self, json: bytes) -> dict[str, Any]:
         # validate_json() would parse it into a tree of its own first, which takes twice as long.
@@ -146,13 +145,15 @@ class Codec:
     def encode(self, named: Mapping[str, Any], **form: Any) -> bytes:
         return write_json(named, "payload", partial(self._simplify, **form))
 
-    def write(self, valid: Mapping[str, Any]) -> Written:
-        """The JSON is read back, unless the annotations or the values rule out any change."""
-        if self._converts_nothing and is_plain_json(valid):
+    def write_arguments(self, given: Mapping[str, Any]) -> Written:
+        """The JSON is read back, unless nothing can have changed."""
+        valid = self.validate(given)
+        if self._converts_nothing and is_plain_json(given):
             return Written(write_plain_json(valid, "payload"))
+        return self._write_and_read_back(valid)
+
+    def _write_and_read_back(self, valid: Mapping[str, Any]) -> Written:
         whole = self.encode(valid)
-        if self.is_exact:
-            return Written(whole)
         if (change := self.find_change(valid, whole)) is None:
             return Written(whole, find_set_fields(valid) if self._has_models else None)
         for form in _SPARSE_FORMS:
@@ -206,7 +207,7 @@ class ResultCodec(Codec):
             return Written(write_plain_json(result, "the result"))
         named = {"result": result}
         json = self.encode(named)
-        if self.is_exact:
+        if not self._may_change["result"]:
             return Written(json)
         if self.find_change(named, json) is not None:
             try:
@@ -216,5 +217,5 @@ class ResultCodec(Codec):
                 has_extras = any(each["type"] == "extra_forbidden" for each in error.errors())
                 return Written(json, None, explain(error) if has_extras else None)
             if self.find_change(named, json) is not None:
-                return self.write(named)
+                return self._write_and_read_back(named)
         return Written(json, find_set_fields(named) if self._has_models else None)

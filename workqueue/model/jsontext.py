@@ -1,7 +1,6 @@
 """Users' JSON in and out, within the limits that every way in shares."""
 
 import math
-import re
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from functools import partial
@@ -21,7 +20,8 @@ MAX_DEPTH = 64
 SCALARS = frozenset({str, int, float, bool, type(None)})
 # Python reads up to 4,300 digits. The parsers that read a stored task count the sign as one.
 _MAX_DIGITS = 4300
-_OVERLONG_NUMBER = re.compile(rb"-[0-9]{%d}" % _MAX_DIGITS)
+_ONE_KIND_OF_DIGIT = bytes.maketrans(b"-123456789", b"0" * 10)
+_OVERLONG_NUMBER = b"0" * (_MAX_DIGITS + 1)
 _ONE_KIND_OF_BRACKET = bytes.maketrans(b"{}", b"[]")
 _ALL_BUT_MARKS = bytes(set(range(256)) - set(b'[]{}"'))
 _TOO_NEGATIVE = -(10 ** (_MAX_DIGITS - 1))
@@ -110,6 +110,8 @@ def write_plain_json(
     except ValueError as error:
         if "depth exceeded" in str(error):
             raise _too_deep(subject) from None
+        if "surrogates not allowed" in str(error):
+            raise InvalidInput(f"{subject} {_HALF_A_CHARACTER}") from None
         raise InvalidInput(f"{subject} cannot be written as JSON: {error}") from None
     if len(encoded) > MAX_BYTES:
         raise TooLarge(f"{subject} is {len(encoded):,} bytes; the limit is 1 MiB")
@@ -131,7 +133,9 @@ def _may_hide_bad_number(value: Any) -> bool:
 
 
 def _may_hold_bad_number(encoded: bytes) -> bool:
-    is_overlong = len(encoded) > _MAX_DIGITS and _OVERLONG_NUMBER.search(encoded) is not None
+    is_overlong = len(encoded) > _MAX_DIGITS and _OVERLONG_NUMBER in encoded.translate(
+        _ONE_KIND_OF_DIGIT
+    )
     return is_overlong or encoded.find(b"NaN") >= 0 or encoded.find(b"Infinity") >= 0
 
 
