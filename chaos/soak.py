@@ -11,7 +11,7 @@ from typing import NamedTuple
 import click
 import psutil
 
-from chaos.leaks import wait_for_zero
+from chaos.leaks import lasting_keys, wait_for_zero
 from chaos.rig import Rig, new_rig
 from chaos.sender import Sender
 from chaos.table import markdown_table
@@ -73,7 +73,7 @@ def _sample(rig: Rig, pids: dict[str, int]) -> dict[tuple[str, Measure], float]:
         for measure, value in _sample_family(pid).items()
     }
     readings["Redis", DATA] = rig.redis.client.info("memory")["used_memory"] / _MIB
-    readings["Redis", KEYS] = rig.redis.client.dbsize()
+    readings["Redis", KEYS] = len(lasting_keys(rig.redis.client))
     return readings
 
 
