@@ -53,7 +53,7 @@ class Enqueuer[**P, R]:
         return await self._app.call_async(partial(self.enqueue_many, calls), self._on_commit)
 
     def request(self, named: Mapping[str, Any], positional: int = 0) -> TaskRequest:
-        return TaskRequest(self.name, named, self._options, None, True, positional)
+        return TaskRequest(self.name, named, self._options, is_call=True, positional=positional)
 
     def _request_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> TaskRequest:
         named = self._arguments.by_name(args, kwargs) if args else kwargs
